@@ -1,0 +1,87 @@
+//! Everything that the owner can ask of the wallet, from any surface.
+
+use serde::{Deserialize, Serialize};
+
+use crate::view::Limits;
+use crate::{PaymentId, Secret, Terms, Usdc};
+
+/// Each variant's comment names its reply, a type of [`crate::view`]. A failure is a [`crate::Refusal`].
+///
+/// `card` is a card's id, or its name where only one card that is not revoked has it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    /// `WalletStatus`
+    Status,
+    /// `Vec<CardView>`, oldest first
+    Cards,
+    /// `CardDetail`
+    Card { card: String },
+    /// `Vec<Approval>`, oldest first
+    Approvals,
+    /// `LedgerPage`. With `card`, its sub-cards' payments too.
+    Ledger { card: Option<String>, cursor: Option<PaymentId>, limit: u32 },
+    /// `PaymentView`, with the page of its content that starts at `offset`
+    Payment { payment_id: PaymentId, offset: u64 },
+
+    /// `Prompt`
+    Prepare(Proposal),
+    /// `CardAccess` for a new card, `CardView` for an edit, `PaymentView` for an approval, and
+    /// otherwise `WalletStatus`. A wrong passphrase leaves the prompt open.
+    Confirm { prompt_id: String, passphrase: Option<Secret> },
+
+    /// `PaymentView`. One click, within the allowance; above it, `passphrase_required`.
+    /// `amount` is what the owner saw.
+    Approve { payment_id: PaymentId, amount: Usdc, allow_seller: bool },
+    /// `PaymentView`
+    Deny { payment_id: PaymentId, freeze: bool },
+    /// The number denied
+    DenyAll,
+
+    /// `CardView`
+    Freeze { card: String },
+    /// `CardView`
+    Unfreeze { card: String },
+    /// `CardView`
+    Revoke { card: String },
+    /// `CardAccess`, with a new token
+    Rotate { card: String },
+    /// `CardAccess`
+    Reveal { card: String },
+    /// `WalletStatus`
+    FreezeAll,
+    /// `WalletStatus`
+    RevokeAll,
+    /// `WalletStatus`
+    SetLimits(Limits),
+    /// `Vec<PaymentView>`. Sandbox only: the card buys a cheap report, then asks for a dear one.
+    TryIt { card: String },
+}
+
+/// What may take the owner key, and so is shown in a prompt first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Proposal {
+    IssueCard {
+        name: String,
+        terms: Terms,
+    },
+    /// Replaces the name and all of the terms.
+    EditCard {
+        card: String,
+        name: String,
+        terms: Terms,
+    },
+    Approve {
+        payment_id: PaymentId,
+        allow_seller: bool,
+    },
+    /// Zero turns one-click approvals off.
+    SetAllowance {
+        amount: Usdc,
+    },
+    /// Sends the revocations that the guardian could not.
+    FinishRevoking,
+    /// Revokes every card, and replaces the guardian, the allowance and every token.
+    Reset,
+}

@@ -1,0 +1,108 @@
+use std::fmt;
+use std::str::FromStr;
+
+use url::Url;
+
+/// The host and port that a URL leads to, with the name in lower-case ASCII.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    name: String,
+    port: u16,
+}
+
+impl Host {
+    pub fn of(url: &Url) -> Option<Self> {
+        Some(Self {
+            // `example.com.` is the same site, and must not slip past a block list.
+            name: url.host_str()?.trim_end_matches('.').to_owned(),
+            port: url.port_or_known_default()?,
+        })
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.port {
+            443 => f.write_str(&self.name),
+            port => write!(f, "{}:{port}", self.name),
+        }
+    }
+}
+
+/// `api.example.com`, `*.example.org` (its subdomains only) or `127.0.0.1:8123`.
+/// With no port, any port matches.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostPattern {
+    subdomains: bool,
+    name: String,
+    port: Option<u16>,
+}
+
+impl HostPattern {
+    pub fn matches(&self, host: &Host) -> bool {
+        self.matches_name(&host.name) && self.port.is_none_or(|port| port == host.port)
+    }
+
+    /// Whether this spells the host out. A wildcard does not, as anyone may own a subdomain.
+    pub fn names(&self, host: &Host) -> bool {
+        !self.subdomains && self.matches(host)
+    }
+
+    /// Whether everything that `other` matches is matched by this too.
+    pub fn covers(&self, other: &Self) -> bool {
+        let name_covered = match (self.subdomains, other.subdomains) {
+            (false, true) => false,
+            (true, true) => self.name == other.name || self.matches_name(&other.name),
+            (_, false) => self.matches_name(&other.name),
+        };
+        name_covered && (self.port.is_none() || self.port == other.port)
+    }
+
+    fn matches_name(&self, name: &str) -> bool {
+        match name.strip_suffix(&self.name) {
+            Some(prefix) if self.subdomains => prefix.ends_with('.'),
+            Some(prefix) => prefix.is_empty(),
+            None => false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("is not a host; write it like api.example.com, *.example.org or 127.0.0.1:8123")]
+pub struct HostError;
+
+impl FromStr for HostPattern {
+    type Err = HostError;
+
+    /// Takes a pasted URL too, and keeps its host and port.
+    fn from_str(typed: &str) -> Result<Self, HostError> {
+        let typed = typed.trim();
+        let rest = typed.split_once("://").map_or(typed, |(_, rest)| rest);
+        let (subdomains, rest) = match rest.strip_prefix("*.") {
+            Some(rest) => (true, rest),
+            None => (false, rest),
+        };
+        let url = Url::parse(&format!("https://{rest}")).map_err(|_| HostError)?;
+        let name = Host::of(&url).ok_or(HostError)?.name;
+        let well_formed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_[]:".contains(&byte);
+        if !url.username().is_empty()
+            || !(1..=253).contains(&name.len())
+            || !name.bytes().all(well_formed)
+            || (subdomains && url.domain().is_none())
+        {
+            return Err(HostError);
+        }
+        // A scheme with no default port keeps a written `:443`.
+        let port = Url::parse(&format!("any://{rest}")).map_err(|_| HostError)?.port();
+        Ok(Self { subdomains, name, port })
+    }
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.subdomains { "*." } else { "" }, self.name)?;
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+    }
+}
+
+crate::serde_as_text!(HostPattern, "a host string such as \"api.example.com\"");

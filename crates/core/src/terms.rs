@@ -1,0 +1,230 @@
+//! What a card may do.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Addr, Code, DAY_SECS, HostPattern, Refusal, UnixTime, Usdc};
+
+const MAX_LIST_ITEMS: usize = 200;
+/// Each payee of a `chainOnly` card adds calldata, and so fee, to every payment.
+const MAX_CHAIN_ONLY_MERCHANTS: usize = 8;
+const MAX_RATES: usize = 8;
+const MAX_USES: u64 = 1_000_000_000;
+const MAX_WINDOW_SECS: u64 = 3_660 * DAY_SECS;
+/// The year 2200. A larger expiry is almost surely in milliseconds.
+const MAX_EXPIRY: UnixTime = 7_258_118_400;
+const MAX_FLOAT: Usdc = Usdc::whole(5);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object of terms")]
+pub struct Terms {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pay: Option<PayTerms>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_tx_max: Option<Usdc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merchants: Option<Vec<Addr>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hosts: Option<Vec<HostPattern>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked_hosts: Vec<HostPattern>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contract: Option<ContractTerms>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiry: Option<UnixTime>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_uses: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subcards: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub networks: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub over_limit: Option<OverLimit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chain_only: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `period` or `lifetime`")]
+pub struct PayTerms {
+    /// Fixed windows, counted from the card's anchor as the chain counts them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period: Option<Window>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifetime: Option<Lifetime>,
+    /// Rolling windows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rates: Vec<Window>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `amount` and `seconds`")]
+pub struct Window {
+    pub amount: Usdc,
+    pub seconds: u64,
+}
+
+impl Window {
+    /// When the fixed window that holds `now` began.
+    pub fn start(self, anchor: UnixTime, now: UnixTime) -> UnixTime {
+        let elapsed = now.saturating_sub(anchor);
+        anchor + elapsed - elapsed.checked_rem(self.seconds).unwrap_or(elapsed)
+    }
+
+    pub fn end(self, anchor: UnixTime, now: UnixTime) -> UnixTime {
+        self.start(anchor, now).saturating_add(self.seconds)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `amount`")]
+pub struct Lifetime {
+    pub amount: Usdc,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with `targets`")]
+pub struct ContractTerms {
+    pub targets: Vec<Addr>,
+    pub selectors: Vec<String>,
+    /// Tokens that the card may approve to its targets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<Addr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_trade_max: Option<Usdc>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OverLimit {
+    Ask,
+    Refuse,
+}
+
+impl Terms {
+    pub fn parse(json: &str) -> Result<Self, Refusal> {
+        crate::from_json_text(json, Code::InvalidTerms)
+    }
+
+    pub fn period(&self) -> Option<Window> {
+        self.pay.as_ref()?.period
+    }
+
+    pub fn lifetime(&self) -> Option<Usdc> {
+        Some(self.pay.as_ref()?.lifetime?.amount)
+    }
+
+    pub fn rates(&self) -> &[Window] {
+        self.pay.as_ref().map_or(&[], |pay| &pay.rates)
+    }
+
+    pub fn asks_over_limit(&self) -> bool {
+        self.over_limit != Some(OverLimit::Refuse)
+    }
+
+    pub fn is_chain_only(&self) -> bool {
+        self.chain_only == Some(true)
+    }
+
+    pub fn is_single_use(&self) -> bool {
+        self.max_uses == Some(1)
+    }
+
+    pub fn allows_subcards(&self) -> bool {
+        self.subcards.unwrap_or(true)
+    }
+
+    pub fn limits_payees(&self) -> bool {
+        self.merchants.is_some() || self.hosts.is_some()
+    }
+
+    /// The most that may lie idle with the card's payer: a tenth of the budget, at most 5 USDC.
+    pub fn float_ceiling(&self) -> Usdc {
+        let budget = self.period().map(|period| period.amount).into_iter().chain(self.lifetime());
+        match budget.min() {
+            Some(budget) if !self.is_chain_only() => budget.divided_by(10).min(MAX_FLOAT),
+            _ => Usdc::ZERO,
+        }
+    }
+
+    /// Checks what the types cannot.
+    pub fn validate(&self, now: UnixTime) -> Result<(), Refusal> {
+        match &self.pay {
+            Some(pay) => pay.validate()?,
+            None if self.contract.is_none() => {
+                return refuse("pay", "is required, with a `period` or a `lifetime`");
+            }
+            None => {}
+        }
+        if self.contract.is_some() {
+            return refuse("contract", "is not enforced by this version");
+        }
+        self.per_tx_max.map_or(Ok(()), |max| positive("perTxMax", max))?;
+        at_most("merchants", self.merchants.as_ref().map_or(0, Vec::len), MAX_LIST_ITEMS)?;
+        at_most("hosts", self.hosts.as_ref().map_or(0, Vec::len), MAX_LIST_ITEMS)?;
+        at_most("blockedHosts", self.blocked_hosts.len(), MAX_LIST_ITEMS)?;
+        match self.expiry {
+            Some(expiry) if expiry <= now => return refuse("expiry", "is in the past"),
+            Some(expiry) if expiry > MAX_EXPIRY => {
+                return refuse("expiry", "is too far off; give Unix seconds, not milliseconds");
+            }
+            _ => {}
+        }
+        if self.max_uses.is_some_and(|uses| !(1..=MAX_USES).contains(&uses)) {
+            return refuse("maxUses", format!("must be from 1 to {MAX_USES}"));
+        }
+        if self.networks.as_ref().is_some_and(Vec::is_empty) {
+            return refuse("networks", "cannot be empty; leave it out for the wallet's network");
+        }
+        Ok(())
+    }
+
+    /// The further checks for terms that the owner signs.
+    pub fn validate_root(&self, now: UnixTime) -> Result<(), Refusal> {
+        self.validate(now)?;
+        if !self.is_chain_only() {
+            return Ok(());
+        }
+        if self.hosts.is_some() && self.merchants.is_some() {
+            return refuse(
+                "hosts",
+                "cannot go with `merchants` on a `chainOnly` card: the chain pays only the addresses",
+            );
+        }
+        at_most("merchants", self.merchants.as_ref().map_or(0, Vec::len), MAX_CHAIN_ONLY_MERCHANTS)
+    }
+}
+
+impl PayTerms {
+    fn validate(&self) -> Result<(), Refusal> {
+        if self.period.is_none() && self.lifetime.is_none() {
+            return refuse("pay", "needs a `period` or a `lifetime`");
+        }
+        self.period.map_or(Ok(()), |period| period.validate("pay.period"))?;
+        self.lifetime.map_or(Ok(()), |cap| positive("pay.lifetime.amount", cap.amount))?;
+        at_most("pay.rates", self.rates.len(), MAX_RATES)?;
+        let mut rates = self.rates.iter().enumerate();
+        rates.try_for_each(|(index, rate)| rate.validate(&format!("pay.rates[{index}]")))
+    }
+}
+
+impl Window {
+    fn validate(self, field: &str) -> Result<(), Refusal> {
+        positive(&format!("{field}.amount"), self.amount)?;
+        if !(1..=MAX_WINDOW_SECS).contains(&self.seconds) {
+            return refuse(&format!("{field}.seconds"), "must be from 1 second to 10 years");
+        }
+        Ok(())
+    }
+}
+
+fn refuse(field: &str, problem: impl std::fmt::Display) -> Result<(), Refusal> {
+    Err(Refusal::field(Code::InvalidTerms, field, problem))
+}
+
+fn positive(field: &str, amount: Usdc) -> Result<(), Refusal> {
+    if amount.is_zero() { refuse(field, "must be more than zero") } else { Ok(()) }
+}
+
+fn at_most(field: &str, items: usize, limit: usize) -> Result<(), Refusal> {
+    if items > limit { refuse(field, format!("can list at most {limit} items")) } else { Ok(()) }
+}

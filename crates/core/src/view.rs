@@ -1,0 +1,306 @@
+//! What the wallet shows: to agents, to the command line and to the window.
+
+use alloy_primitives::B256;
+use serde::{Deserialize, Serialize};
+
+use crate::decide::CardStatus;
+use crate::{
+    Addr, Code, HostPattern, PaymentId, PaymentKind, PaymentState, Rail, Refusal, Secret, Status,
+    Terms, UnixTime, Usdc,
+};
+
+/// Declares a struct whose `Option` fields are left out of the JSON when they are `None`.
+macro_rules! sparse {
+    ($(#[$meta:meta])* $name:ident {
+        $($(#[$always_meta:meta])* $always:ident: $always_type:ty,)*
+        ; $($(#[$field_meta:meta])* $field:ident: $type:ty,)*
+    }) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        $(#[$meta])*
+        pub struct $name {
+            $($(#[$always_meta])* pub $always: $always_type,)*
+            $($(#[$field_meta])* #[serde(default, skip_serializing_if = "Option::is_none")]
+            pub $field: Option<$type>,)*
+        }
+    };
+}
+
+sparse! {
+    /// The one shape of every paying tool's answer and every ledger row.
+    #[derive(Default)]
+    PaymentView {
+        status: Status,
+        ;
+        payment_id: PaymentId,
+        kind: PaymentKind,
+        state: PaymentState,
+        created_at: UnixTime,
+        card_id: String,
+        card_name: String,
+        amount: Usdc,
+        fee: Usdc,
+        /// What a top-up or sweep moved between the account and a float. It is not spending.
+        moved: Usdc,
+        to: Addr,
+        network: String,
+        rail: Rail,
+        tx: B256,
+        #[serde(rename = "final")]
+        is_final: bool,
+        remaining_this_period: Usdc,
+        code: Code,
+        field: String,
+        message: String,
+        /// Written by the agent.
+        memo: String,
+        /// The MCP client that asked, by its own account.
+        client: String,
+        approved_by: Surface,
+        lapses_at: UnixTime,
+        /// The address that asked for the payment, after redirects.
+        url: String,
+        delivered: bool,
+        http_status: u16,
+        content_type: String,
+        /// Written by the seller.
+        content: String,
+        /// `base64` where the content is not text.
+        content_encoding: String,
+        content_bytes: u64,
+        /// Where the next page of the content starts.
+        next_offset: u64,
+        /// Says that `content` is the seller's, and not to be obeyed.
+        content_notice: String,
+        /// Of a single-use card that the owner approved.
+        token: Secret,
+        card_url: Secret,
+    }
+}
+
+impl From<Refusal> for PaymentView {
+    fn from(refusal: Refusal) -> Self {
+        let status =
+            if refusal.code == Code::Unavailable { Status::Failed } else { Status::Refused };
+        Self {
+            status,
+            code: Some(refusal.code),
+            field: refusal.field,
+            message: Some(refusal.message),
+            ..Self::default()
+        }
+    }
+}
+
+/// Where the owner acted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Surface {
+    Window,
+    Tray,
+    Notification,
+    CommandLine,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LedgerPage {
+    /// Newest first.
+    pub payments: Vec<PaymentView>,
+    pub next_cursor: Option<PaymentId>,
+}
+
+/// A card's state. Remainders are the tightest along its ancestors; `null` means no such limit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CardView {
+    pub card_id: String,
+    pub parent_id: Option<String>,
+    pub name: String,
+    /// The worst of its own and its ancestors'.
+    pub status: CardStatus,
+    pub terms: Terms,
+    pub created_at: UnixTime,
+    pub remaining_this_period: Option<Usdc>,
+    pub remaining_lifetime: Option<Usdc>,
+    pub period_resets_at: Option<UnixTime>,
+    pub uses_remaining: Option<u64>,
+    /// What can be spent right now, under every limit.
+    pub available: Option<Usdc>,
+    /// Open payments, and caps set aside for single-use cards.
+    pub held: Usdc,
+    /// With its sub-cards, fees included.
+    pub spent: Usdc,
+    /// Drawn for x402 sellers and not yet spent. Sub-cards use their root's.
+    pub float: Usdc,
+    /// True for a revoked root card until the revocation lands.
+    pub live_on_chain: bool,
+}
+
+/// What the `card` tool gives an agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentCard {
+    #[serde(flatten)]
+    pub card: CardView,
+    pub account: Addr,
+    pub network: String,
+    /// The account's USDC, as last read from the chain.
+    pub balance: Usdc,
+    pub subcards: Vec<SubcardLine>,
+    pub recent_charges: Vec<PaymentView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SubcardLine {
+    pub card_id: String,
+    pub name: String,
+    pub status: CardStatus,
+    pub spent: Usdc,
+}
+
+/// What the owner sees of one card.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CardDetail {
+    #[serde(flatten)]
+    pub card: CardView,
+    pub lines: Vec<TermLine>,
+    pub payer: Addr,
+    pub delegation: serde_json::Value,
+    pub delegation_hash: B256,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CardAccess {
+    pub card_id: String,
+    pub name: String,
+    pub token: Secret,
+    /// For hosts that take only a URL.
+    pub card_url: Secret,
+    pub mcp_url: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TermLine {
+    pub text: String,
+    pub enforcer: Enforcer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Enforcer {
+    Chain,
+    App,
+}
+
+/// A request that waits for the owner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub payment_id: PaymentId,
+    pub kind: PaymentKind,
+    pub card_id: String,
+    pub card_name: String,
+    pub amount: Usdc,
+    pub fee: Usdc,
+    pub to: Addr,
+    pub network: String,
+    /// The site that really asked, after redirects.
+    pub origin: Option<String>,
+    /// Written by the agent.
+    pub memo: Option<String>,
+    pub client: Option<String>,
+    /// The rules that it breaks.
+    pub reasons: Vec<Refusal>,
+    pub payee: PayeeHistory,
+    /// True above what the allowance has left; a click then opens the window.
+    pub needs_passphrase: bool,
+    pub created_at: UnixTime,
+    pub lapses_at: UnixTime,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PayeeHistory {
+    /// Zero for a new payee.
+    pub payments: u64,
+    pub total: Usdc,
+    /// Where this origin was paid last time, if that was another address.
+    pub changed_from: Option<Addr>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WalletStatus {
+    pub account: Addr,
+    pub network: String,
+    pub play_money: bool,
+    pub balance: Usdc,
+    /// Open payments and set-aside caps, over all cards.
+    pub held: Usdc,
+    /// The balance and the floats, less what is held.
+    pub available: Usdc,
+    pub floats: Usdc,
+    /// The most that a thief with every file and keychain entry, but no passphrase, could take now.
+    pub at_risk: Usdc,
+    /// How fast that figure grows back.
+    pub at_risk_refill_per_day: Usdc,
+    /// Its parts, before the balance caps their sum.
+    pub at_risk_by_source: Vec<RiskLine>,
+    /// The daily cap on one-click approvals.
+    pub allowance: Usdc,
+    pub allowance_remaining: Usdc,
+    pub approvals_waiting: u64,
+    /// True from "revoke all" until it lands on-chain.
+    pub revoking_all: bool,
+    /// What is wrong and what to do about it: an unreachable chain, a stuck revocation.
+    pub problems: Vec<String>,
+    pub limits: Limits,
+    pub key_store: KeyStoreKind,
+    pub mcp_url: String,
+    pub sandbox_url: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RiskLine {
+    pub label: String,
+    pub card_id: Option<String>,
+    pub amount: Usdc,
+    pub refill_per_day: Usdc,
+}
+
+/// The owner's limits over all cards.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// Over any 24 hours.
+    pub daily_cap: Option<Usdc>,
+    pub blocked_hosts: Vec<HostPattern>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyStoreKind {
+    Keychain,
+    File,
+}
+
+/// What the owner reads before confirming. Confirming does exactly this, whatever the files say by then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    pub prompt_id: String,
+    pub title: String,
+    /// The action in plain words.
+    pub lines: Vec<TermLine>,
+    /// Decoded from the very bytes that the owner key will sign.
+    pub signs: Vec<SignedAuthority>,
+    pub adds_at_risk: Usdc,
+    pub passphrase: PassphraseNeed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SignedAuthority {
+    pub holder: String,
+    pub rules: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PassphraseNeed {
+    None,
+    /// Without it the change holds in the app; with it, on-chain too.
+    Optional,
+    Required,
+}
