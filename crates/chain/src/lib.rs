@@ -1,0 +1,27 @@
+//! Networks, delegations and their caveats, signing, and the two services that Purser talks to:
+//! an Ethereum node and the relayer.
+
+pub mod authority;
+pub mod contracts;
+mod delegation;
+mod eip3009;
+mod error;
+pub mod http;
+mod key;
+mod network;
+mod node;
+mod proof;
+mod relayer;
+mod rule;
+
+pub use alloy::eips::eip7702::SignedAuthorization as Upgrade;
+pub use alloy::primitives::{Address, B256, Bytes, U256};
+pub use delegation::{Caveat, Delegation, Execution, permission_context};
+pub use eip3009::TransferAuthorization;
+pub use error::Error;
+pub use key::Key;
+pub use network::Network;
+pub use node::{AccountCode, Block, BlockTag, Node};
+pub use proof::{Landing, Proof};
+pub use relayer::{Bundle, Quote, Redemption, Relayer, RelayerTerms, TaskStatus};
+pub use rule::Rule;

@@ -25,7 +25,7 @@ pub enum Command {
     Payment { payment_id: PaymentId, offset: u64 },
 
     /// `Prompt`
-    Prepare(Proposal),
+    Prepare(Box<Proposal>),
     /// `CardAccess` for a new card, `CardView` for an edit, `PaymentView` for an approval, and
     /// otherwise `WalletStatus`. A wrong passphrase leaves the prompt open.
     Confirm { prompt_id: String, passphrase: Option<Secret> },

@@ -1,0 +1,33 @@
+use alloy::transports::TransportError;
+use purser_core::text;
+
+/// Messages from remote services are cut to this length before anyone sees them.
+pub(crate) const MAX_REMOTE_CHARS: usize = 300;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// No usable answer came, so the request may or may not have been carried out.
+    #[error("the {service} cannot be reached ({cause})")]
+    Unreachable { service: &'static str, cause: String },
+    #[error("the {service} refused: {message}")]
+    Refused { service: &'static str, code: i64, message: String },
+    #[error("the {service} gave an answer that makes no sense: {detail}")]
+    Malformed { service: &'static str, detail: String },
+    #[error("the chain would reject it: {0}")]
+    WouldRevert(String),
+}
+
+impl Error {
+    pub(crate) fn from_rpc(service: &'static str, error: &TransportError) -> Self {
+        if let Some(answer) = error.as_error_resp() {
+            let message = text::excerpt(&answer.message, MAX_REMOTE_CHARS);
+            return Self::Refused { service, code: answer.code, message };
+        }
+        // Outer messages quote the URL, which may hold an API key.
+        let mut cause: &dyn std::error::Error = error;
+        while let Some(inner) = cause.source() {
+            cause = inner;
+        }
+        Self::Unreachable { service, cause: text::excerpt(&cause.to_string(), MAX_REMOTE_CHARS) }
+    }
+}

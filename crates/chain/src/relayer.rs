@@ -1,0 +1,220 @@
+//! The 1Shot relayer, which redeems delegations for a fee in USDC.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use alloy::primitives::{Address, B256, U256};
+use alloy::rpc::client::RpcClient;
+use alloy::rpc::json_rpc::RpcRecv;
+use parking_lot::Mutex;
+use purser_core::{Usdc, text};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::error::MAX_REMOTE_CHARS;
+use crate::{Delegation, Error, Execution, Network, Upgrade, http};
+
+const SERVICE: &str = "relayer";
+const TERMS_LIFE: Duration = Duration::from_secs(300);
+/// The published floor, which stands in until the relayer has been asked.
+const USUAL_FEE: Usdc = Usdc::from_atoms(10_000);
+const QUOTE_EXPIRED: i64 = 4204;
+const UNKNOWN_TASK: i64 = 4208;
+const TASK_ID_USED: i64 = 4214;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RelayerTerms {
+    /// The delegate that every leaf must name.
+    pub target: Address,
+    pub fee_collector: Address,
+    pub min_fee: Usdc,
+}
+
+/// One execution under its own chain of delegations, leaf first.
+#[derive(Clone, Debug)]
+pub struct Redemption {
+    pub chain: Vec<Delegation>,
+    pub execution: Execution,
+}
+
+/// Redemptions that land together or not at all.
+#[derive(Clone, Debug)]
+pub struct Bundle {
+    pub redemptions: Vec<Redemption>,
+    pub upgrade: Option<Upgrade>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Quote {
+    pub fee: Usdc,
+    context: Value,
+}
+
+/// The relayer's own account of a task. It is a hint: only the chain is believed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TaskStatus {
+    Unknown,
+    UnderWay,
+    Failed(String),
+}
+
+#[derive(Debug)]
+pub struct Relayer {
+    client: RpcClient,
+    chain_id: String,
+    usdc: Address,
+    terms: Mutex<Option<(Instant, RelayerTerms)>>,
+}
+
+impl Error {
+    pub fn is_quote_expired(&self) -> bool {
+        matches!(self, Self::Refused { code: QUOTE_EXPIRED, .. })
+    }
+}
+
+impl Relayer {
+    pub fn new(network: &Network) -> Result<Self, Error> {
+        Ok(Self {
+            client: http::rpc_client(SERVICE, &network.relayer)?,
+            chain_id: network.chain_id.to_string(),
+            usdc: network.usdc,
+            terms: Mutex::new(None),
+        })
+    }
+
+    /// The likely fee of a send, without asking.
+    pub fn expected_fee(&self) -> Usdc {
+        self.terms.lock().map_or(USUAL_FEE, |(_, terms)| terms.min_fee)
+    }
+
+    pub async fn terms(&self) -> Result<RelayerTerms, Error> {
+        #[derive(Debug, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Capabilities {
+            target_address: Address,
+            fee_collector: Address,
+        }
+
+        if let Some((read_at, terms)) = *self.terms.lock()
+            && read_at.elapsed() < TERMS_LIFE
+        {
+            return Ok(terms);
+        }
+        let (mut served, fee_data): (HashMap<String, Capabilities>, Value) = tokio::try_join!(
+            self.request("relayer_getCapabilities", json!([self.chain_id])),
+            self.request(
+                "relayer_getFeeData",
+                json!({ "chainId": self.chain_id, "token": self.usdc })
+            ),
+        )?;
+        let ours = served
+            .remove(&self.chain_id)
+            .ok_or_else(|| malformed("it does not serve this chain"))?;
+        let min_fee = read_fee(&fee_data["minFee"])?;
+        let terms = RelayerTerms {
+            target: ours.target_address,
+            fee_collector: ours.fee_collector,
+            min_fee,
+        };
+        *self.terms.lock() = Some((Instant::now(), terms));
+        Ok(terms)
+    }
+
+    /// Simulates `bundle` and prices it. No signature of it leaves the process.
+    pub async fn estimate(&self, bundle: &Bundle) -> Result<Quote, Error> {
+        let mut answer: Value =
+            self.request("relayer_estimate7710Transaction", self.wire(&bundle.unsigned())).await?;
+        if answer["success"] != true {
+            let reason = answer["error"].as_str().unwrap_or("no reason given");
+            // The relayer's terms may be what changed.
+            *self.terms.lock() = None;
+            return Err(Error::WouldRevert(text::excerpt(reason, MAX_REMOTE_CHARS)));
+        }
+        Ok(Quote {
+            fee: read_fee(&answer["requiredPaymentAmount"])?,
+            context: answer["context"].take(),
+        })
+    }
+
+    /// Safe to repeat with the same `task_id`.
+    pub async fn send(&self, bundle: &Bundle, quote: &Quote, task_id: B256) -> Result<(), Error> {
+        let mut params = self.wire(bundle);
+        params["context"] = quote.context.clone();
+        params["taskId"] = json!(task_id);
+        match self.request::<Value>("relayer_send7710Transaction", params).await {
+            Ok(_) | Err(Error::Refused { code: TASK_ID_USED, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn status(&self, task_id: B256) -> Result<TaskStatus, Error> {
+        let params = json!({ "id": task_id, "chainId": self.chain_id, "logs": false });
+        let task: Value = match self.request("relayer_getStatus", params).await {
+            Err(Error::Refused { code: UNKNOWN_TASK, .. }) => return Ok(TaskStatus::Unknown),
+            answer => answer?,
+        };
+        Ok(match task["status"].as_u64() {
+            Some(400..) => {
+                let reason = task["message"].as_str().unwrap_or("it reverted");
+                TaskStatus::Failed(text::excerpt(reason, MAX_REMOTE_CHARS))
+            }
+            _ => TaskStatus::UnderWay,
+        })
+    }
+
+    async fn request<R: RpcRecv>(&self, method: &'static str, params: Value) -> Result<R, Error> {
+        self.client.request(method, params).await.map_err(|error| Error::from_rpc(SERVICE, &error))
+    }
+
+    fn wire(&self, bundle: &Bundle) -> Value {
+        let entry = |Redemption { chain, execution }: &Redemption| {
+            json!({
+                "permissionContext": chain,
+                "executions": [{ "target": execution.target, "value": "0", "data": execution.data }],
+            })
+        };
+        let transactions: Vec<Value> = bundle.redemptions.iter().map(entry).collect();
+        let mut wire = json!({ "chainId": self.chain_id, "transactions": transactions });
+        if let Some(upgrade) = &bundle.upgrade {
+            wire["authorizationList"] = json!([{
+                "chainId": upgrade.chain_id,
+                "address": upgrade.address,
+                "nonce": U256::from(upgrade.nonce),
+                "yParity": U256::from(upgrade.y_parity()),
+                "r": B256::from(upgrade.r()),
+                "s": B256::from(upgrade.s()),
+            }]);
+        }
+        wire
+    }
+}
+
+impl Bundle {
+    fn unsigned(&self) -> Self {
+        let unsigned = |redemption: &Redemption| Redemption {
+            chain: redemption.chain.iter().cloned().map(Delegation::unsigned).collect(),
+            execution: redemption.execution.clone(),
+        };
+        let blank = |upgrade: &Upgrade| {
+            Upgrade::new_unchecked(upgrade.inner().clone(), 0, U256::ZERO, U256::ZERO)
+        };
+        Self {
+            redemptions: self.redemptions.iter().map(unsigned).collect(),
+            upgrade: self.upgrade.as_ref().map(blank),
+        }
+    }
+}
+
+/// Fees are documented as atoms, and `minFee` is seen as a decimal amount.
+fn read_fee(field: &Value) -> Result<Usdc, Error> {
+    let fee = match field.as_str() {
+        Some(decimal) if decimal.contains('.') => decimal.parse().ok(),
+        Some(atoms) => atoms.parse().ok().map(Usdc::from_atoms),
+        None => field.as_u64().map(Usdc::from_atoms),
+    };
+    fee.filter(|fee| *fee <= Usdc::MAX).ok_or_else(|| malformed("its fee is not an amount"))
+}
+
+fn malformed(detail: &str) -> Error {
+    Error::Malformed { service: SERVICE, detail: detail.to_owned() }
+}
