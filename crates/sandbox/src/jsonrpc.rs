@@ -1,0 +1,122 @@
+//! JSON-RPC 2.0 framing, shared by the node and the relayer.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::routing::{MethodRouter, post};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::chain::{Chain, ChainError};
+
+const MAX_BATCH_CALLS: usize = 1_000;
+
+pub type Answer = Result<Value, RpcError>;
+
+#[derive(Debug, Serialize)]
+pub struct RpcError {
+    pub code: i32,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
+}
+
+impl RpcError {
+    pub fn new(code: i32, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None }
+    }
+
+    pub fn with_data(self, data: Value) -> Self {
+        Self { data: Some(data), ..self }
+    }
+
+    pub fn unknown_method(method: &str) -> Self {
+        Self::new(-32601, format!("the method {method} does not exist"))
+    }
+
+    pub fn invalid_params(reason: impl std::fmt::Display) -> Self {
+        Self::new(-32602, format!("invalid params: {reason}"))
+    }
+
+    fn invalid_request(reason: impl std::fmt::Display) -> Self {
+        Self::new(-32600, format!("invalid request: {reason}"))
+    }
+}
+
+impl From<ChainError> for RpcError {
+    fn from(error: ChainError) -> Self {
+        let code = if matches!(error, ChainError::Refused(_)) { -32000 } else { -32603 };
+        Self::new(code, error.to_string())
+    }
+}
+
+#[derive(Deserialize)]
+struct Call {
+    method: String,
+    #[serde(default)]
+    params: Params,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Params(Value);
+
+impl Params {
+    pub fn whole<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
+        T::deserialize(&self.0).map_err(RpcError::invalid_params)
+    }
+
+    /// A missing argument reads as null, so ask for an `Option` where one may be left out.
+    pub fn at<T: DeserializeOwned>(&self, index: usize) -> Result<T, RpcError> {
+        T::deserialize(&self.0[index])
+            .map_err(|error| RpcError::invalid_params(format!("argument {index}: {error}")))
+    }
+}
+
+/// Serves single calls and batches. `dispatch` runs on a worker thread, so it may block.
+pub fn endpoint<D>(chain: Arc<Chain>, dispatch: D) -> MethodRouter
+where
+    D: Fn(&Chain, &str, &Params) -> Answer + Clone + Send + Sync + 'static,
+{
+    post(move |body: Bytes| async move {
+        Json(match serde_json::from_slice(&body) {
+            Err(error) => {
+                reply(Value::Null, Err(RpcError::new(-32700, format!("parse error: {error}"))))
+            }
+            Ok(Value::Array(calls)) if calls.is_empty() || calls.len() > MAX_BATCH_CALLS => {
+                let reason = format!("a batch holds 1 to {MAX_BATCH_CALLS} calls");
+                reply(Value::Null, Err(RpcError::invalid_request(reason)))
+            }
+            Ok(Value::Array(calls)) => {
+                let mut replies = Vec::with_capacity(calls.len());
+                for call in calls {
+                    replies.push(answer(&chain, dispatch.clone(), call).await);
+                }
+                Value::Array(replies)
+            }
+            Ok(call) => answer(&chain, dispatch, call).await,
+        })
+    })
+}
+
+async fn answer<D>(chain: &Arc<Chain>, dispatch: D, call: Value) -> Value
+where
+    D: Fn(&Chain, &str, &Params) -> Answer + Send + 'static,
+{
+    let id = call["id"].clone();
+    let answer = match serde_json::from_value::<Call>(call) {
+        Ok(call) => chain.serve(move |chain| dispatch(chain, &call.method, &call.params)).await,
+        Err(error) => Err(RpcError::invalid_request(error)),
+    };
+    reply(id, answer)
+}
+
+fn reply(id: Value, answer: Answer) -> Value {
+    let mut reply = json!({ "jsonrpc": "2.0", "id": id });
+    match answer {
+        Ok(result) => reply["result"] = result,
+        Err(error) => reply["error"] = json!(error),
+    }
+    reply
+}

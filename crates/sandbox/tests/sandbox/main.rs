@@ -1,0 +1,10 @@
+//! The sandbox as its clients see it: over HTTP, with real signatures.
+
+// Clippy's exemption for tests does not reach their helper functions.
+#![allow(clippy::unwrap_used)]
+
+mod lifecycle;
+mod node;
+mod relayer;
+mod signing;
+mod world;
