@@ -1,8 +1,8 @@
 //! The addresses and interfaces that the sandbox itself calls.
 
-use alloy::primitives::{Address, B256, Bytes, U256, address};
+use alloy::primitives::{Address, B256, Bytes, Log, U256, address};
 use alloy::sol;
-use alloy::sol_types::{SolCall, SolValue};
+use alloy::sol_types::{SolCall, SolEvent, SolValue};
 
 pub const CHAIN_ID: u64 = 31337;
 
@@ -17,11 +17,13 @@ pub const FEE_COLLECTOR: Address = address!("0xE936e8FAf4A5655469182A49a505055B7
 /// Owns the manager and USDC, and mints.
 pub const ADMIN: Address = address!("0x00000000000000000000000000000000000ad814");
 pub const FACILITATOR: Address = address!("0xfac1000000000000000000000000000000000402");
+pub const SELLER: Address = address!("0x5e11000000000000000000000000000000000402");
 
 /// The accounts that the sandbox sends from. It holds no key for them, and needs none.
 pub const OPERATORS: [Address; 3] = [ADMIN, RELAYER, FACILITATOR];
 
 pub const USDC_NAME: &str = "USD Coin";
+pub const USDC_VERSION: &str = "2";
 
 sol! {
     #[derive(serde::Deserialize)]
@@ -43,11 +45,20 @@ sol! {
 
     interface Manager {
         function redeemDelegations(bytes[] contexts, bytes32[] modes, bytes[] executions);
+
+        event RedeemedDelegation(address indexed rootDelegator, address indexed redeemer, Delegation delegation);
+        event DisabledDelegation(bytes32 indexed hash, address indexed delegator, address indexed delegate, Delegation delegation);
     }
 
     interface Usdc {
         function mint(address to, uint256 amount);
         function transfer(address to, uint256 amount);
+        function transferWithAuthorization(address from, address to, uint256 value, uint256 validAfter, uint256 validBefore, bytes32 nonce, bytes signature);
+        function balanceOf(address account) returns (uint256);
+        function totalSupply() returns (uint256);
+
+        event Transfer(address indexed from, address indexed to, uint256 value);
+        event AuthorizationUsed(address indexed authorizer, bytes32 indexed nonce);
     }
 }
 
@@ -59,15 +70,17 @@ pub struct Execution {
     pub data: Bytes,
 }
 
-/// The manager call that redeems each execution, in single mode, against its chain of delegations.
-pub fn redeem<'a>(
-    redemptions: impl IntoIterator<Item = (&'a [Delegation], &'a Execution)>,
-) -> Bytes {
+/// The manager call that redeems each execution, in single mode, against its permission context.
+pub fn redeem<'a>(redemptions: impl IntoIterator<Item = (Bytes, &'a Execution)>) -> Bytes {
     let (mut contexts, mut executions) = (Vec::new(), Vec::new());
-    for (delegations, Execution { target, value, data }) in redemptions {
-        contexts.push(delegations.abi_encode().into());
+    for (context, Execution { target, value, data }) in redemptions {
+        contexts.push(context);
         executions.push((target, value, data).abi_encode_packed().into());
     }
     let modes = vec![B256::ZERO; contexts.len()];
     Manager::redeemDelegationsCall { contexts, modes, executions }.abi_encode().into()
+}
+
+pub fn usdc_transfer(log: &Log) -> Option<Usdc::Transfer> {
+    Usdc::Transfer::decode_log_data(log).ok().filter(|_| log.address == USDC)
 }

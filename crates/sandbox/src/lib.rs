@@ -6,9 +6,11 @@
 
 mod chain;
 mod contracts;
+mod facilitator;
 mod jsonrpc;
 mod relayer;
 mod rpc;
+mod seller;
 mod server;
 
 use std::io;

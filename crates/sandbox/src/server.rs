@@ -16,7 +16,7 @@ use axum::serve::ListenerExt;
 use tokio::sync::oneshot;
 
 use crate::chain::{Chain, ChainError};
-use crate::{Config, Error, relayer, rpc};
+use crate::{Config, Error, facilitator, relayer, rpc, seller};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_WORKER_THREADS: usize = 16;
@@ -54,7 +54,7 @@ impl Server {
                 tracing::debug!(%error, "a sandbox connection will buffer small writes");
             }
         });
-        runtime.spawn(axum::serve(listener, routes(&chain)).into_future());
+        runtime.spawn(axum::serve(listener, routes(&chain, &url)).into_future());
         runtime.spawn(chain.mine_forever());
 
         let (stop, stopped) = oneshot::channel();
@@ -84,6 +84,14 @@ impl From<ChainError> for Error {
     }
 }
 
+/// Outside JSON-RPC, only the sandbox's own faults end up here.
+impl IntoResponse for ChainError {
+    fn into_response(self) -> Response {
+        tracing::error!(error = %self, "the sandbox failed a request");
+        (StatusCode::INTERNAL_SERVER_ERROR, self.to_string()).into_response()
+    }
+}
+
 fn open_chain(data_dir: Option<&Path>) -> Result<Chain, Error> {
     let Some(folder) = data_dir else {
         return Ok(Chain::open(None)?);
@@ -105,10 +113,12 @@ fn bind(port: u16, last_port: Option<u16>) -> Result<TcpListener, Error> {
     })
 }
 
-fn routes(chain: &Arc<Chain>) -> Router {
+fn routes(chain: &Arc<Chain>, url: &str) -> Router {
     Router::new()
         .merge(rpc::routes(chain.clone()))
         .merge(relayer::routes(chain.clone()))
+        .merge(facilitator::routes(chain.clone(), seller::catalogue(url)))
+        .merge(seller::routes(chain, url))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn(refuse_web_pages))
 }

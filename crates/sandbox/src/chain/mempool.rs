@@ -70,6 +70,17 @@ impl Chain {
         Ok(waiting.into_iter().fold(mined, |next, nonce| next + u64::from(nonce == next)))
     }
 
+    /// Waits until the transaction is in a block, which may be never.
+    pub async fn until_mined(self: &Arc<Self>, hash: B256) -> Result<Mined> {
+        loop {
+            let next = self.mined.notified();
+            if let Some(mined) = self.serve(move |chain| chain.store.mined(hash)).await? {
+                return Ok(mined);
+            }
+            next.await;
+        }
+    }
+
     pub async fn mine_forever(self: Arc<Self>) {
         loop {
             let chain = self.clone();
@@ -201,6 +212,7 @@ impl Chain {
             let logs = if result.is_success() { result.into_logs() } else { Vec::new() };
             let mined = Mined { block: state.block, transaction, gas_used, revert, logs };
             self.store.append(&state.block, &state.changes, Some(&mined))?;
+            self.mined.notify_waiters();
             return Ok(true);
         }
         Ok(false)

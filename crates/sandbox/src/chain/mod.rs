@@ -66,6 +66,7 @@ pub struct Chain {
     /// Held from a transaction's nonce check until it is in the mempool.
     admission: Mutex<()>,
     arrived: Notify,
+    mined: Notify,
     seconds_ahead: AtomicU64,
     mining_delay_ms: AtomicU64,
     finality_lag_blocks: AtomicU64,
@@ -89,6 +90,7 @@ impl Chain {
             history: RwLock::default(),
             admission: Mutex::default(),
             arrived: Notify::new(),
+            mined: Notify::new(),
             mining_delay_ms: AtomicU64::default(),
             finality_lag_blocks: AtomicU64::default(),
         })

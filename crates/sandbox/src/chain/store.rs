@@ -141,6 +141,15 @@ impl Store {
         )
     }
 
+    /// The block of each of the last `count` transactions, newest first, and whether it reverted.
+    pub fn recent_outcomes(&self, count: usize) -> Result<Vec<(u64, bool)>> {
+        self.rows(
+            "SELECT block, revert IS NOT NULL FROM transactions ORDER BY block DESC LIMIT ?",
+            [count],
+            |row| Ok((row.get(0)?, row.get(1)?)),
+        )
+    }
+
     /// The first `limit` logs in `blocks` that are `wanted`.
     pub fn logs(
         &self,

@@ -3,7 +3,7 @@
 use alloy::eips::BlockId;
 use alloy::eips::eip7702::SignedAuthorization;
 use alloy::primitives::U256;
-use alloy::sol_types::SolCall;
+use alloy::sol_types::{SolCall, SolValue};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -88,7 +88,9 @@ impl Bundle {
         let authorizations = self.authorizations()?;
         self.check_delegates()?;
         self.check_fee()?;
-        Ok(Call { authorizations, ..Call::new(RELAYER, MANAGER, redeem(self.redemptions())) })
+        let redemptions =
+            self.redemptions().map(|(links, execution)| (links.abi_encode().into(), execution));
+        Ok(Call { authorizations, ..Call::new(RELAYER, MANAGER, redeem(redemptions)) })
     }
 
     fn redemptions(&self) -> impl Iterator<Item = (&[Delegation], &Execution)> {

@@ -3,8 +3,10 @@
 // Clippy's exemption for tests does not reach their helper functions.
 #![allow(clippy::unwrap_used)]
 
+mod facilitator;
 mod lifecycle;
 mod node;
 mod relayer;
+mod seller;
 mod signing;
 mod world;

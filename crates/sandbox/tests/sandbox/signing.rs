@@ -21,7 +21,10 @@ sol! {
     #[derive(serde::Serialize)]
     struct Caveat { address enforcer; bytes terms; }
     struct Delegation { address delegate; address delegator; bytes32 authority; Caveat[] caveats; uint256 salt; }
+    struct TransferWithAuthorization { address from; address to; uint256 value; uint256 validAfter; uint256 validBefore; bytes32 nonce; }
 }
+
+type AbiLink = (Address, Address, B256, Vec<(Address, Bytes, Bytes)>, U256, Bytes);
 
 #[derive(Clone)]
 pub struct Link {
@@ -47,6 +50,13 @@ impl Link {
         let domain = eip712_domain! { name: "DelegationManager", version: "1", chain_id: 31337, verifying_contract: MANAGER, };
         let signature = key.sign_hash_sync(&terms.eip712_signing_hash(&domain)).unwrap();
         Self { terms, signature: signature.as_bytes().into() }
+    }
+
+    fn abi(&self) -> AbiLink {
+        let Delegation { delegate, delegator, authority, caveats, salt } = self.terms.clone();
+        let caveats: Vec<_> =
+            caveats.into_iter().map(|it| (it.enforcer, it.terms, Bytes::new())).collect();
+        (delegate, delegator, authority, caveats, salt, self.signature.clone())
     }
 
     fn json(&self) -> Value {
@@ -87,6 +97,33 @@ pub fn upgrade(key: &PrivateKeySigner, nonce: u64) -> SignedAuthorization {
     authorization.into_signed(signature)
 }
 
+/// An x402 `eip3009` payload.
+pub fn authorized_payload(
+    key: &PrivateKeySigner,
+    to: Address,
+    atoms: u64,
+    life_secs: u64,
+) -> Value {
+    let valid_before = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + life_secs;
+    let transfer = TransferWithAuthorization {
+        from: key.address(),
+        to,
+        value: U256::from(atoms),
+        validAfter: U256::ZERO,
+        validBefore: U256::from(valid_before),
+        nonce: B256::random(),
+    };
+    let domain = eip712_domain! { name: "USD Coin", version: "2", chain_id: 31337, verifying_contract: USDC, };
+    let signature = key.sign_hash_sync(&transfer.eip712_signing_hash(&domain)).unwrap();
+    json!({
+        "signature": Bytes::from(signature.as_bytes()),
+        "authorization": {
+            "from": key.address(), "to": to, "value": atoms.to_string(),
+            "validAfter": "0", "validBefore": valid_before.to_string(), "nonce": transfer.nonce,
+        },
+    })
+}
+
 /// A root delegation with a lifetime cap, and the key that it names.
 pub struct Card {
     pub owner: PrivateKeySigner,
@@ -112,6 +149,25 @@ impl Card {
             })
         });
         json!({ "chainId": "31337", "transactions": entries.collect::<Vec<_>>() })
+    }
+
+    /// An x402 `erc7710` payload in MetaMask's form.
+    pub fn delegated_payload(&self, to: Address, atoms: u64, redeemer: Address) -> Value {
+        let any_delegate = address!("0x0000000000000000000000000000000000000a11");
+        let caveats = vec![
+            amount_cap(atoms),
+            Caveat {
+                enforcer: address!("0xc2b0d624c1c4319760C96503BA27C347F3260f55"),
+                terms: (U256::from(4), to).abi_encode().into(),
+            },
+            Caveat {
+                enforcer: address!("0xE144b0b2618071B4E56f746313528a669c7E65c5"),
+                terms: redeemer.to_vec().into(),
+            },
+        ];
+        let leaf = Link::sign(&self.key, any_delegate, Some(&self.root), caveats);
+        let context = Bytes::from(vec![leaf.abi(), self.root.abi()].abi_encode());
+        json!({ "delegationManager": MANAGER, "permissionContext": context, "delegator": self.owner.address() })
     }
 
     pub fn payment(&self, atoms: u64) -> Value {

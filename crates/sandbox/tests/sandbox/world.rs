@@ -30,7 +30,6 @@ impl World {
     }
 
     pub async fn with(config: Config) -> Self {
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         Self { sandbox: Sandbox::start(config).await.unwrap(), http }
     }
@@ -41,6 +40,10 @@ impl World {
 
     pub async fn post(&self, path: &str, body: &Value) -> Value {
         self.http.post(self.url(path)).json(body).send().await.unwrap().json().await.unwrap()
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        self.http.get(self.url(path)).send().await.unwrap().json().await.unwrap()
     }
 
     /// The result, or the error object, of a method of the node or the relayer.
