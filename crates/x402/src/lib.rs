@@ -1,0 +1,30 @@
+//! 402 challenges in, payment headers out, and safe fetching.
+//!
+//! A purchase is [`Fetcher::fetch`], [`Challenge::read`], [`Offer::with_authorization`] and
+//! [`Fetcher::fetch_with`]. Whether to pay, and the memory of having paid, belong to the caller.
+
+mod challenge;
+mod credentials;
+mod discover;
+mod fetch;
+mod json;
+mod mpp;
+mod offer;
+mod price;
+mod reach;
+mod rejection;
+mod request;
+mod response;
+mod sign_in;
+mod www_authenticate;
+mod x402;
+
+pub use challenge::Challenge;
+pub use credentials::Credentials;
+pub use discover::{Catalogue, Listing};
+pub use fetch::Fetcher;
+pub use offer::{Method, Offer};
+pub use reach::{Policy, Reach};
+pub use request::Request;
+pub use reqwest::header::HeaderMap;
+pub use response::Response;

@@ -1,0 +1,88 @@
+//! Reduces a 402 answer, in any protocol and version, to a list of offers.
+
+use purser_chain::{Key, Network};
+use purser_core::UnixTime;
+
+use crate::json::RawObject;
+use crate::offer::Protocol;
+use crate::sign_in::SignIn;
+use crate::x402::{self, Envelope, MAX_OFFERS};
+use crate::{Credentials, Offer, Response, mpp, rejection};
+
+const PAYMENT_REQUIRED: u16 = 402;
+
+#[derive(Clone, Debug, Default)]
+pub struct Challenge {
+    /// In the seller's order, but with those that settle before serving last.
+    pub offers: Vec<Offer>,
+    /// Why each other offer cannot be paid. The seller's words in it are short and quoted.
+    pub skipped: Vec<String>,
+    /// The seller's own words, on one line.
+    pub seller_error: Option<String>,
+    sign_in: Option<SignIn>,
+}
+
+impl Challenge {
+    /// Empty unless the status is 402, so that content which looks like a challenge is not paid.
+    pub fn read(response: &Response, networks: &[Network], now: UnixTime) -> Self {
+        let mut challenge = Self::default();
+        if response.status != PAYMENT_REQUIRED {
+            return challenge;
+        }
+        match x402::challenge_header(response).map(RawObject::decode) {
+            Some(Some(document)) => challenge.read_x402(&document, response, networks),
+            Some(None) => challenge.skip("the PAYMENT-REQUIRED header is not base64 JSON".into()),
+            None => {}
+        }
+        if challenge.offers.is_empty()
+            && let Some(document) = RawObject::parse(&response.body)
+        {
+            challenge.read_x402(&document, response, networks);
+        }
+        let charges = mpp::challenges(response);
+        challenge.add("MPP", charges.map(|charge| mpp::offer(charge, networks, now)));
+        challenge.offers.sort_by_key(
+            |offer| matches!(&*offer.protocol, Protocol::X402(accepted) if accepted.settles_first),
+        );
+        if challenge.offers.is_empty() && challenge.skipped.is_empty() {
+            challenge.skip("the 402 answer holds no x402 or MPP offer".into());
+            challenge.seller_error = rejection::reason(response);
+        }
+        challenge
+    }
+
+    /// Proves to the origin that answered that `key` is ours, so that a past purchase is served
+    /// again. `None` unless it offers that on one of our chains, in its own name.
+    pub fn sign_in(&self, key: &Key, now: UnixTime) -> Option<Credentials> {
+        self.sign_in.as_ref()?.sign(key, now)
+    }
+
+    fn read_x402(&mut self, document: &RawObject, response: &Response, networks: &[Network]) {
+        let envelope = Envelope::of(document);
+        let items = x402::items(document).into_iter();
+        self.add("x402", items.map(|item| x402::offer(item, &envelope, networks)));
+        self.seller_error = self.seller_error.take().or_else(|| envelope.error.clone());
+        let url = response.request.url();
+        self.sign_in =
+            self.sign_in.take().or_else(|| SignIn::read(&envelope.extensions, url, networks));
+    }
+
+    fn add(&mut self, protocol: &str, mut read: impl Iterator<Item = Result<Offer, String>>) {
+        for (number, offer) in (1..=MAX_OFFERS).zip(&mut read) {
+            match offer {
+                Ok(offer) => self.offers.push(offer),
+                Err(reason) => self.skip(format!("{protocol} offer {number}: {reason}")),
+            }
+        }
+        if read.next().is_some() {
+            self.skip(format!("{protocol} offers after the first {MAX_OFFERS} were not read"));
+        }
+    }
+
+    /// Many sellers repeat the header in the body.
+    fn skip(&mut self, reason: String) {
+        if !self.skipped.contains(&reason) {
+            self.skipped.push(reason);
+        }
+    }
+}

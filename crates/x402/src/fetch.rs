@@ -1,0 +1,206 @@
+//! Sends a request and follows its redirects, within caps on address, size and time.
+
+use std::error::Error;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use purser_chain::http::client_builder;
+use purser_core::{Code, Host, Refusal, text};
+use reqwest::header::{CONTENT_LENGTH, HeaderValue, LOCATION};
+use reqwest::{Client, RequestBuilder};
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, timeout_at};
+
+use crate::reach::{Barred, Guard};
+use crate::{Credentials, Policy, Reach, Request, Response};
+
+const MAX_BODY_BYTES: usize = 16 * 1024 * 1024;
+const MAX_REDIRECTS: usize = 10;
+/// Long, because hanging up on a slow seller loses what was paid for.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_IDLE_PER_HOST: usize = 64;
+/// HTTP/2's default of 16 KiB is too small for a challenge that carries a catalogue entry.
+const MAX_HEADER_LIST_BYTES: u32 = 256 * 1024;
+
+pub struct Fetcher {
+    own_port: u16,
+    time_limit: Duration,
+    /// By reach, own port and TLS. Each has its own pool, so a connection is reused only under
+    /// the guard that admitted it.
+    clients: Box<[[[OnceCell<Client>; 2]; 2]; 2]>,
+}
+
+impl Fetcher {
+    pub fn new(own_port: u16) -> Self {
+        Self { own_port, time_limit: TIME_LIMIT, clients: Box::default() }
+    }
+
+    /// The limit covers one fetch, with its redirects and body.
+    pub fn with_time_limit(self, time_limit: Duration) -> Self {
+        Self { time_limit, ..self }
+    }
+
+    pub async fn fetch(&self, request: &Request, policy: Policy<'_>) -> Result<Response, Refusal> {
+        self.follow(request.clone(), None, policy).await
+    }
+
+    /// `credentials` go only to `request`'s origin. An error is no proof that they did not arrive.
+    pub async fn fetch_with(
+        &self,
+        request: &Request,
+        credentials: &Credentials,
+        policy: Policy<'_>,
+    ) -> Result<Response, Refusal> {
+        self.follow(request.clone(), Some(credentials), policy).await
+    }
+
+    async fn follow(
+        &self,
+        mut request: Request,
+        mut credentials: Option<&Credentials>,
+        policy: Policy<'_>,
+    ) -> Result<Response, Refusal> {
+        let deadline = Instant::now() + self.time_limit;
+        for redirects in 0..=MAX_REDIRECTS {
+            let sent = self.send(&request, credentials, policy, deadline).await;
+            let answer = sent.map_err(|mut refusal| {
+                // The link may be what was bought, so it must not be lost.
+                if redirects > 0 {
+                    refusal.message += &format!(" A redirect led there: {}", request.url());
+                }
+                refusal
+            })?;
+            let Some(location) = redirect_location(&answer) else {
+                return Ok(read_body(request, answer, deadline).await);
+            };
+            let origin = request.url().origin();
+            request = request.redirected(answer.status().as_u16(), &location)?;
+            // Once dropped they stay dropped, or a third party could choose what they buy.
+            credentials = credentials.filter(|_| request.url().origin() == origin);
+        }
+        Err(unavailable(&request.host(), &format!("more than {MAX_REDIRECTS} redirects")))
+    }
+
+    async fn send(
+        &self,
+        request: &Request,
+        credentials: Option<&Credentials>,
+        policy: Policy<'_>,
+        deadline: Instant,
+    ) -> Result<reqwest::Response, Refusal> {
+        let (url, host) = (request.url(), request.host());
+        let on_own_port = url.port_or_known_default() == Some(self.own_port);
+        let guard = Guard { reach: policy(&host)?, on_own_port };
+        // A literal address never reaches the resolver.
+        let literal: Option<IpAddr> = match url.host() {
+            Some(url::Host::Ipv4(address)) => Some(address.into()),
+            Some(url::Host::Ipv6(address)) => Some(address.into()),
+            Some(url::Host::Domain(_)) | None => None,
+        };
+        if let Some(address) = literal {
+            guard.check(address).map_err(|why| barred(&host, why))?;
+        }
+        let exchange = async {
+            let client = self.client(guard, url.scheme() == "https").await?;
+            Ok::<_, Failure>(outgoing(client, request, credentials)?.send().await?)
+        };
+        match timeout_at(deadline, exchange).await {
+            Ok(answer) => answer.map_err(|failure| explain(&host, &*failure)),
+            Err(_) => Err(unavailable(&host, &format!("no answer within {:?}", self.time_limit))),
+        }
+    }
+
+    async fn client(&self, guard: Guard, tls: bool) -> Result<&Client, Failure> {
+        let by_reach = &self.clients[usize::from(guard.reach == Reach::Private)];
+        by_reach[usize::from(guard.on_own_port)][usize::from(tls)]
+            .get_or_try_init(|| async move {
+                // Reading the system's certificates blocks for milliseconds.
+                Ok(tokio::task::spawn_blocking(move || build_client(guard, tls)).await??)
+            })
+            .await
+    }
+}
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+fn build_client(guard: Guard, tls: bool) -> reqwest::Result<Client> {
+    let builder = client_builder()
+        // A proxy would resolve names itself, out of the guard's sight.
+        .no_proxy()
+        .dns_resolver(guard)
+        .retry(reqwest::retry::never())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(POOL_IDLE_TIMEOUT)
+        .pool_max_idle_per_host(MAX_IDLE_PER_HOST)
+        .http2_max_header_list_size(MAX_HEADER_LIST_BYTES);
+    if tls { builder.build() } else { builder.tls_certs_only([]).build() }
+}
+
+fn outgoing(
+    client: &Client,
+    request: &Request,
+    credentials: Option<&Credentials>,
+) -> Result<RequestBuilder, Failure> {
+    let mut builder = client.request(request.method().parse()?, request.url().clone());
+    for (name, value) in request.headers() {
+        if credentials.is_none_or(|credentials| credentials.name() != name) {
+            builder = builder.header(name, value);
+        }
+    }
+    if let Some(credentials) = credentials {
+        let mut value = HeaderValue::try_from(credentials.value())?;
+        value.set_sensitive(true);
+        builder = builder.header(credentials.name(), value);
+    }
+    Ok(match (request.body(), request.method()) {
+        (Some(body), _) => builder.body(body.to_owned()),
+        // Some servers answer 411 to these without a length.
+        (None, "POST" | "PUT" | "PATCH") => builder.header(CONTENT_LENGTH, 0),
+        (None, _) => builder,
+    })
+}
+
+fn redirect_location(answer: &reqwest::Response) -> Option<String> {
+    let location = answer.headers().get(LOCATION)?;
+    matches!(answer.status().as_u16(), 301 | 302 | 303 | 307 | 308)
+        .then(|| String::from_utf8_lossy(location.as_bytes()).into_owned())
+}
+
+/// Keeps whatever arrived, because it may have been paid for.
+async fn read_body(request: Request, mut answer: reqwest::Response, deadline: Instant) -> Response {
+    let mut body = Vec::new();
+    let read_to_end = async {
+        while let Some(chunk) = answer.chunk().await.ok()? {
+            let room = MAX_BODY_BYTES - body.len();
+            body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+            if chunk.len() > room {
+                return None;
+            }
+        }
+        Some(())
+    };
+    let truncated = !matches!(timeout_at(deadline, read_to_end).await, Ok(Some(())));
+    let headers = std::mem::take(answer.headers_mut());
+    Response { request, status: answer.status().as_u16(), headers, body, truncated }
+}
+
+/// The outer errors only repeat the URL; the innermost says what happened.
+fn explain(host: &Host, mut error: &(dyn Error + 'static)) -> Refusal {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    match error.downcast_ref::<Barred>() {
+        Some(why) => barred(host, *why),
+        None => unavailable(host, &text::excerpt(&error.to_string(), 200)),
+    }
+}
+
+fn barred(host: &Host, why: Barred) -> Refusal {
+    Refusal::new(Code::HostNotAllowed, format!("{host} {why}."))
+}
+
+fn unavailable(host: &Host, cause: &str) -> Refusal {
+    Refusal::new(Code::Unavailable, format!("The request to {host} failed: {cause}."))
+}

@@ -1,0 +1,233 @@
+//! An HTTP request that an agent asked for, checked once and then safe to send.
+
+use std::collections::BTreeMap;
+
+use purser_core::{Code, Host, Refusal, text};
+use reqwest::header::{HeaderName, HeaderValue};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::credentials::{SIGN_IN_HEADER, V1_HEADER, V2_HEADER};
+
+const MAX_URL_BYTES: usize = 8 * 1024;
+const MAX_METHOD_BYTES: usize = 20;
+const MAX_HEADERS: usize = 64;
+const MAX_HEADER_BYTES: usize = 16 * 1024;
+const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
+
+/// These choose the site or frame the message, so they could aim it past the host check.
+const CONNECTION_HEADERS: [&str; 10] = [
+    "connection",
+    "content-length",
+    "expect",
+    "host",
+    "http2-settings",
+    "keep-alive",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+const PAYMENT_HEADERS: [&str; 4] = [V1_HEADER, V2_HEADER, SIGN_IN_HEADER, "payment-authorization"];
+
+/// Equal requests serialise alike: header names are lower case and in order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Stored")]
+pub struct Request {
+    url: Url,
+    #[serde(skip)]
+    host: Host,
+    method: String,
+    headers: BTreeMap<String, String>,
+    body: Option<String>,
+}
+
+/// Files can be rewritten, so a stored request is checked again.
+#[derive(Deserialize)]
+struct Stored {
+    url: String,
+    method: String,
+    headers: BTreeMap<String, String>,
+    body: Option<String>,
+}
+
+impl TryFrom<Stored> for Request {
+    type Error = Refusal;
+
+    fn try_from(stored: Stored) -> Result<Self, Refusal> {
+        Self::checked(&stored.url, Some(&stored.method), stored.headers, stored.body)
+    }
+}
+
+impl Request {
+    /// With no `method`, a request is a GET, or a POST if it has a body.
+    pub fn parse(
+        url: &str,
+        method: Option<&str>,
+        headers: BTreeMap<String, String>,
+        body: Option<String>,
+    ) -> Result<Self, Refusal> {
+        let mut request = Self::checked(url, method, headers, body)?;
+        if !request.headers.contains_key("content-type") && request.body().is_some_and(is_json) {
+            request.headers.insert("content-type".to_owned(), "application/json".to_owned());
+            // What is accepted now must still be accepted when it is read back.
+            check_header_size(&request.headers)?;
+        }
+        Ok(request)
+    }
+
+    fn checked(
+        url: &str,
+        method: Option<&str>,
+        headers: BTreeMap<String, String>,
+        body: Option<String>,
+    ) -> Result<Self, Refusal> {
+        let (url, host) = web_url(url, None).map_err(|problem| Refusal::invalid("url", problem))?;
+        let body = body.filter(|body| !body.is_empty());
+        let method = checked_method(method, body.is_some())?;
+        if body.as_ref().is_some_and(|body| body.len() > MAX_BODY_BYTES) {
+            return Err(Refusal::invalid("body", "is larger than 4 MiB"));
+        }
+        if body.is_some() && matches!(method.as_str(), "GET" | "HEAD") {
+            let problem = format!("cannot go with {method}; use POST, or put it in the URL");
+            return Err(Refusal::invalid("body", problem));
+        }
+        Ok(Self { url, host, method, headers: checked_headers(headers)?, body })
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    pub fn host(&self) -> Host {
+        self.host.clone()
+    }
+
+    pub fn method(&self) -> &str {
+        &self.method
+    }
+
+    pub fn headers(&self) -> &BTreeMap<String, String> {
+        &self.headers
+    }
+
+    pub fn body(&self) -> Option<&str> {
+        self.body.as_deref()
+    }
+
+    /// The request that follows a redirect. Nothing of the caller's goes to another origin.
+    pub(crate) fn redirected(mut self, status: u16, location: &str) -> Result<Self, Refusal> {
+        let refuse = |problem: &str| {
+            let (host, location) = (&self.host, text::excerpt(location, MAX_URL_BYTES));
+            Refusal::new(
+                Code::HostNotAllowed,
+                format!("{host} redirects to \"{location}\", which {problem}."),
+            )
+        };
+        let (url, host) = web_url(location, Some(&self.url)).map_err(refuse)?;
+        if self.url.scheme() == "https" && url.scheme() == "http" {
+            return Err(refuse("is not encrypted, so anyone on the way could name the payee"));
+        }
+        let becomes_get = match status {
+            301 | 302 => self.method == "POST",
+            303 => self.method != "HEAD",
+            _ => false,
+        };
+        if becomes_get {
+            self.method = "GET".to_owned();
+            self.body = None;
+            self.headers.retain(|name, _| !name.starts_with("content-"));
+        }
+        if url.origin() != self.url.origin() {
+            // Going on without the body would buy something other than what was asked for.
+            if self.body.is_some() {
+                return Err(refuse("is another origin and gets no body; call it directly"));
+            }
+            self.headers.clear();
+        }
+        Ok(Self { url, host, ..self })
+    }
+}
+
+/// An error continues a sentence about the URL.
+pub(crate) fn web_url(text: &str, base: Option<&Url>) -> Result<(Url, Host), &'static str> {
+    const TOO_LONG: &str = "is longer than 8 KiB";
+    const MALFORMED: &str = "is not a URL like https://api.example.com/path";
+    if text.len() > MAX_URL_BYTES {
+        return Err(TOO_LONG);
+    }
+    let mut url = Url::options().base_url(base).parse(text).map_err(|_| MALFORMED)?;
+    url.set_fragment(None);
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err("does not start with http:// or https://");
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("holds a user name or password; those belong in a header");
+    }
+    // Percent-encoding can triple the length.
+    if url.as_str().len() > MAX_URL_BYTES {
+        return Err(TOO_LONG);
+    }
+    let host = Host::of(&url).ok_or(MALFORMED)?;
+    Ok((url, host))
+}
+
+pub(crate) fn checked_method(method: Option<&str>, has_body: bool) -> Result<String, Refusal> {
+    let default = if has_body { "POST" } else { "GET" };
+    let method = method.map(str::trim).filter(|method| !method.is_empty()).unwrap_or(default);
+    if method.len() > MAX_METHOD_BYTES || !method.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+        return Err(Refusal::invalid("method", "is not an HTTP method such as GET or POST"));
+    }
+    let method = method.to_ascii_uppercase();
+    // One opens a tunnel, and the other would echo a payment back to the agent.
+    if matches!(method.as_str(), "CONNECT" | "TRACE") {
+        return Err(Refusal::invalid("method", format_args!("cannot be {method}")));
+    }
+    Ok(method)
+}
+
+fn check_header_size(headers: &BTreeMap<String, String>) -> Result<(), Refusal> {
+    let bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+    if headers.len() > MAX_HEADERS || bytes > MAX_HEADER_BYTES {
+        let problem = format!("can hold at most {MAX_HEADERS} headers and 16 KiB");
+        return Err(Refusal::invalid("headers", problem));
+    }
+    Ok(())
+}
+
+fn checked_headers(typed: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, Refusal> {
+    check_header_size(&typed)?;
+    let mut headers = BTreeMap::new();
+    for (typed_name, value) in &typed {
+        let (name, value) = (typed_name.trim().to_ascii_lowercase(), value.trim());
+        let problem = header_problem(&name, value)
+            .or_else(|| headers.insert(name, value.to_owned()).map(|_| "is given twice"));
+        if let Some(problem) = problem {
+            let field = format!("headers.{}", text::excerpt(typed_name, 60));
+            return Err(Refusal::invalid(field, problem));
+        }
+    }
+    Ok(headers)
+}
+
+fn header_problem(name: &str, value: &str) -> Option<&'static str> {
+    let scheme = value.split_whitespace().next().unwrap_or_default();
+    if HeaderName::try_from(name).is_err() {
+        Some("is not a header name")
+    } else if HeaderValue::try_from(value).is_err() {
+        Some("cannot hold line breaks or control characters")
+    } else if CONNECTION_HEADERS.contains(&name) || name.starts_with("proxy-") {
+        Some("belongs to the connection and cannot be set; leave it out")
+    } else if PAYMENT_HEADERS.contains(&name)
+        || (name == "authorization" && scheme.eq_ignore_ascii_case("payment"))
+    {
+        Some("is a payment header, which Purser writes itself; leave it out")
+    } else {
+        None
+    }
+}
+
+fn is_json(body: &str) -> bool {
+    body.trim_start().starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(body).is_ok()
+}

@@ -1,0 +1,253 @@
+//! x402's challenge and payment objects, in versions 1 and 2.
+
+use std::sync::Arc;
+
+use base64::engine::general_purpose::STANDARD;
+use purser_chain::{Address, Network};
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use crate::credentials::{V1_HEADER, V2_HEADER};
+use crate::json::{self, RawObject, field, integer, quoted, same_name, string};
+use crate::offer::Protocol;
+use crate::{Credentials, Method, Offer, Response, price, rejection};
+
+pub(crate) const MAX_OFFERS: usize = 64;
+/// Each one lengthens the leaf, which has to fit a header.
+const MAX_REDEEMERS: usize = 32;
+const PAYMENT_IDENTIFIER: &str = "payment-identifier";
+
+pub(crate) fn challenge_header(response: &Response) -> Option<&[u8]> {
+    response.any_header(&["payment-required", "x-payment-required"])
+}
+
+/// The parts of a challenge that all of its offers share.
+#[derive(Debug)]
+pub(crate) struct Envelope {
+    version: Value,
+    resource: Option<Box<RawValue>>,
+    pub extensions: RawObject,
+    pub error: Option<String>,
+}
+
+impl Envelope {
+    pub fn of(document: &RawObject) -> Arc<Self> {
+        let resource = document.raw("resource").filter(|raw| raw.get().starts_with('{'));
+        Arc::new(Self {
+            version: document.value("x402Version"),
+            resource: resource.map(RawValue::to_owned),
+            extensions: document.raw("extensions").and_then(RawObject::of).unwrap_or_default(),
+            error: rejection::stated_reason(document),
+        })
+    }
+
+    /// The extensions as they came, with our id added if the seller takes one.
+    fn extensions_with(&self, payment_id: &str) -> RawObject {
+        let mut extensions = self.extensions.clone();
+        if let Some(raw) = extensions.0.get_mut(PAYMENT_IDENTIFIER)
+            && let Value::Object(mut extension) = json::parsed(raw)
+        {
+            match extension.get_mut("info") {
+                Some(Value::Object(info)) => info.insert("id".to_owned(), payment_id.into()),
+                _ => extension.insert("info".to_owned(), json!({ "id": payment_id })),
+            };
+            if let Ok(with_id) = to_raw_value(&extension) {
+                *raw = with_id;
+            }
+        }
+        extensions
+    }
+}
+
+/// The items of `accepts`; a lone offer may stand in for the list.
+pub(crate) fn items(document: &RawObject) -> Vec<&RawValue> {
+    let Some(accepts) = document.raw("accepts") else { return Vec::new() };
+    serde_json::from_str(accepts.get()).unwrap_or_else(|_| vec![accepts])
+}
+
+#[derive(Debug)]
+enum Version {
+    /// Holds the seller's own spellings, which it compares as text.
+    One {
+        scheme: Value,
+        network: Value,
+    },
+    Two {
+        item: Box<RawValue>,
+    },
+}
+
+/// One payable item of `accepts`.
+#[derive(Debug)]
+pub(crate) struct Accepted {
+    pub envelope: Arc<Envelope>,
+    version: Version,
+    pub timeout_secs: Option<u64>,
+    /// The seller takes the money before it does the work.
+    pub settles_first: bool,
+}
+
+impl Accepted {
+    /// This version's header name, then the other's.
+    pub fn header_names(&self) -> (&'static str, &'static str) {
+        match self.version {
+            Version::One { .. } => (V1_HEADER, V2_HEADER),
+            Version::Two { .. } => (V2_HEADER, V1_HEADER),
+        }
+    }
+
+    pub fn is_idempotent(&self) -> bool {
+        let offered = self.envelope.extensions.0.get(PAYMENT_IDENTIFIER);
+        matches!(self.version, Version::Two { .. })
+            && offered.is_some_and(|raw| raw.get().starts_with('{'))
+    }
+
+    pub fn credentials(&self, payload: &Value, payment_id: &str) -> Credentials {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct PaymentV2<'a> {
+            x402_version: u8,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            resource: Option<&'a RawValue>,
+            accepted: &'a RawValue,
+            payload: &'a Value,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            extensions: Option<RawObject>,
+        }
+
+        let value = match &self.version {
+            Version::One { scheme, network } => json::encoded(
+                &STANDARD,
+                &json!({ "x402Version": 1, "scheme": scheme, "network": network, "payload": payload }),
+            ),
+            Version::Two { item } => {
+                let extensions = self.envelope.extensions_with(payment_id);
+                let payment = PaymentV2 {
+                    x402_version: 2,
+                    resource: self.envelope.resource.as_deref(),
+                    accepted: item,
+                    payload,
+                    extensions: Some(extensions).filter(|extensions| !extensions.0.is_empty()),
+                };
+                json::encoded(&STANDARD, &payment)
+            }
+        };
+        Credentials::new(self.header_names().0, value)
+    }
+}
+
+/// An error is the reason for skipping it.
+pub(crate) fn offer(
+    raw: &RawValue,
+    envelope: &Arc<Envelope>,
+    networks: &[Network],
+) -> Result<Offer, String> {
+    let item = json::parsed(raw);
+    if !item.is_object() {
+        return Err("it is not a JSON object".to_owned());
+    }
+    let version = version(raw, &item, &envelope.version)?;
+    let network = price::network(field(&item, "network"), networks)?;
+    check_scheme(field(&item, "scheme"))?;
+    price::check_asset(field(&item, "asset"), network)?;
+    let to = price::payee(field(&item, "payTo"), network)?;
+    let amount = match (field(&item, "amount"), field(&item, "maxAmountRequired")) {
+        (only, Value::Null) | (Value::Null, only) => price::amount(only)?,
+        (new, old) if integer(new) == integer(old) => price::amount(new)?,
+        (new, old) => {
+            return Err(format!("it has two prices, {} and {}", quoted(new), quoted(old)));
+        }
+    };
+    let extra = field(&item, "extra");
+    let method = method(extra, network)?;
+    let accepted = Accepted {
+        envelope: Arc::clone(envelope),
+        version,
+        timeout_secs: integer(field(&item, "maxTimeoutSeconds")),
+        settles_first: settles_first(field(extra, "paymentFlow"))?,
+    };
+    let protocol = Arc::new(Protocol::X402(accepted));
+    Ok(Offer { network: network.name.clone(), to, amount, method, protocol })
+}
+
+fn version(raw: &RawValue, item: &Value, stated: &Value) -> Result<Version, String> {
+    let number = match stated {
+        Value::Null if field(item, "amount").is_null() => Some(1),
+        Value::Null => Some(2),
+        stated => integer(stated),
+    };
+    match number {
+        Some(1) => Ok(Version::One {
+            scheme: field(item, "scheme").clone(),
+            network: field(item, "network").clone(),
+        }),
+        Some(2) => Ok(Version::Two { item: raw.to_owned() }),
+        _ => Err(format!("x402 version {} is not supported", quoted(stated))),
+    }
+}
+
+fn is(value: &Value, name: &str) -> bool {
+    string(value).is_some_and(|text| same_name(text, name))
+}
+
+fn check_scheme(scheme: &Value) -> Result<(), String> {
+    if is(scheme, "exact") {
+        Ok(())
+    } else if is(scheme, "upto") {
+        Err("scheme \"upto\" needs Permit2, which Purser does not sign".to_owned())
+    } else {
+        Err(format!("scheme {} is not supported; only \"exact\" is", quoted(scheme)))
+    }
+}
+
+fn settles_first(flow: &Value) -> Result<bool, String> {
+    if flow.is_null() || is(flow, "authorization") {
+        Ok(false)
+    } else if is(flow, "upfront") || is(flow, "escrow") {
+        Ok(true)
+    } else {
+        Err(format!("payment flow {} is unknown", quoted(flow)))
+    }
+}
+
+fn method(extra: &Value, network: &Network) -> Result<Method, String> {
+    let named = field(extra, "assetTransferMethod");
+    if named.is_null() || is(named, "eip3009") {
+        check_signing_domain(extra, network).map(|()| Method::Eip3009)
+    } else if is(named, "erc7710") {
+        let redeemers = redeemers(field(extra, "facilitatorAddresses"))
+            .ok_or(format!("its facilitators are not a list of up to {MAX_REDEEMERS} addresses"))?;
+        Ok(Method::Erc7710 { redeemers })
+    } else if is(named, "permit2") {
+        Err("it transfers by Permit2, which Purser does not sign".to_owned())
+    } else {
+        Err(format!("transfer method {} is not supported", quoted(named)))
+    }
+}
+
+fn redeemers(listed: &Value) -> Option<Vec<Address>> {
+    match listed {
+        Value::Null => Some(Vec::new()),
+        Value::Array(list) if list.len() <= MAX_REDEEMERS => {
+            list.iter().map(price::address).collect()
+        }
+        _ => None,
+    }
+}
+
+/// We sign only in the token's own domain, so an offer that expects another could never settle.
+fn check_signing_domain(extra: &Value, network: &Network) -> Result<(), String> {
+    if is(field(extra, "name"), "GatewayWalletBatched") {
+        return Err("it is for Circle Gateway, which needs a deposit made beforehand".to_owned());
+    }
+    let check = |part: &str, is_ours: &dyn Fn(&Value) -> bool| match field(extra, part) {
+        stated if stated.is_null() || is_ours(stated) => Ok(()),
+        stated => Err(format!("its signing domain is not USDC's ({part} {})", quoted(stated))),
+    };
+    check("verifyingContract", &|contract| price::address(contract) == Some(network.usdc))?;
+    check("chainId", &|id| price::network(id, std::slice::from_ref(network)).is_ok())?;
+    check("version", &|version| integer(version) == Some(2))?;
+    // Sellers mix up the token's two names, which differ from chain to chain.
+    check("name", &|name| [&network.usdc_name, "USDC", "USD Coin"].iter().any(|n| is(name, n)))
+}
