@@ -41,6 +41,7 @@ impl Challenge {
         }
         let charges = mpp::challenges(response);
         challenge.add("MPP", charges.map(|charge| mpp::offer(charge, networks, now)));
+        challenge.prefer_mpp_on_bound_routes();
         challenge.offers.sort_by_key(
             |offer| matches!(&*offer.protocol, Protocol::X402(accepted) if accepted.settles_first),
         );
@@ -76,6 +77,20 @@ impl Challenge {
         }
         if read.next().is_some() {
             self.skip(format!("{protocol} offers after the first {MAX_OFFERS} were not read"));
+        }
+    }
+
+    /// A purchase gets one signature, so it must not go to an offer that is likely to be refused.
+    fn prefer_mpp_on_bound_routes(&mut self) {
+        if !self.offers.iter().any(|offer| matches!(*offer.protocol, Protocol::Mpp(_))) {
+            return;
+        }
+        let is_bound = |offer: &mut Offer| match &*offer.protocol {
+            Protocol::X402(accepted) => accepted.envelope.is_bound_mppx_route(),
+            Protocol::Mpp(_) => false,
+        };
+        if self.offers.extract_if(.., is_bound).count() > 0 {
+            self.skip("x402 offers: this route may take them only from mppx's own client".into());
         }
     }
 

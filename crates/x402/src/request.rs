@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::credentials::{SIGN_IN_HEADER, V1_HEADER, V2_HEADER};
+use crate::json;
 
 const MAX_URL_BYTES: usize = 8 * 1024;
 const MAX_METHOD_BYTES: usize = 20;
@@ -118,14 +119,13 @@ impl Request {
 
     /// The request that follows a redirect. Nothing of the caller's goes to another origin.
     pub(crate) fn redirected(mut self, status: u16, location: &str) -> Result<Self, Refusal> {
-        let refuse = |problem: &str| {
-            let (host, location) = (&self.host, text::excerpt(location, MAX_URL_BYTES));
-            Refusal::new(
-                Code::HostNotAllowed,
-                format!("{host} redirects to \"{location}\", which {problem}."),
-            )
+        let refusal = |target: &str, problem: &str| {
+            let message = format!("{} redirects to {target}, which {problem}.", self.host);
+            Refusal::new(Code::HostNotAllowed, message)
         };
-        let (url, host) = web_url(location, Some(&self.url)).map_err(refuse)?;
+        let (url, host) = web_url(location, Some(&self.url))
+            .map_err(|problem| refusal(&json::quoted(&location.into()), problem))?;
+        let refuse = |problem| refusal(url.as_str(), problem);
         if self.url.scheme() == "https" && url.scheme() == "http" {
             return Err(refuse("is not encrypted, so anyone on the way could name the payee"));
         }
@@ -216,7 +216,7 @@ fn header_problem(name: &str, value: &str) -> Option<&'static str> {
     if HeaderName::try_from(name).is_err() {
         Some("is not a header name")
     } else if HeaderValue::try_from(value).is_err() {
-        Some("cannot hold line breaks or control characters")
+        Some("can hold only printable ASCII, on one line")
     } else if CONNECTION_HEADERS.contains(&name) || name.starts_with("proxy-") {
         Some("belongs to the connection and cannot be set; leave it out")
     } else if PAYMENT_HEADERS.contains(&name)

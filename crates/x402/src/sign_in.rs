@@ -108,6 +108,7 @@ impl Info {
             [Some(&self.issued_at), self.expiration_time.as_ref(), self.not_before.as_ref()];
         let mut lines = [&self.uri, &self.nonce]
             .into_iter()
+            .chain(times.into_iter().flatten())
             .chain(&self.statement)
             .chain(&self.request_id)
             .chain(self.resources.iter().flatten());

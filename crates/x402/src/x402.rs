@@ -42,6 +42,13 @@ impl Envelope {
         })
     }
 
+    /// On such a route mppx advertises x402, but by default takes it only from its own client.
+    pub fn is_bound_mppx_route(&self) -> bool {
+        let extension = self.extensions.value("mppx");
+        let binding = field(&extension, "info").as_object();
+        binding.is_some_and(|binding| binding.keys().any(|key| key != "method"))
+    }
+
     /// The extensions as they came, with our id added if the seller takes one.
     fn extensions_with(&self, payment_id: &str) -> RawObject {
         let mut extensions = self.extensions.clone();
