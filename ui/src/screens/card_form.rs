@@ -1,0 +1,169 @@
+//! The form that issues a card, and edits one.
+
+use leptos::ev;
+use leptos::prelude::*;
+use purser_core::command::Proposal;
+use purser_core::{DAY_SECS, HOUR_SECS, words};
+
+use crate::draft::{Draft, Expiry, WEEK_SECS, WindowDraft};
+use crate::format;
+use crate::route::Route;
+use crate::store::{Cards, Store, go};
+use crate::widgets::{Choice, FieldErrors, Icon, PageHeader, TextField, Toggle, icon};
+
+#[component]
+pub fn NewCardPage() -> impl IntoView {
+    let (everyday, single_use) = (Draft::everyday("My agent"), Draft::single_use("One purchase"));
+    let is_single_use = RwSignal::new(false);
+    let preset = move |single: bool, words: &'static str| {
+        view! {
+            <button
+                aria-pressed=move || (is_single_use.get() == single).to_string()
+                on:click=move |_| is_single_use.set(single)
+            >
+                {words}
+            </button>
+        }
+    };
+    let form = move || {
+        let draft = if is_single_use.get() { single_use } else { everyday };
+        view! { <CardForm draft editing=None /> }
+    };
+    view! {
+        <PageHeader title="New card" back=Route::Home>
+            <div class="actions segments" role="group" aria-label="Start from">
+                {preset(false, "Everyday")}
+                {preset(true, "Single use")}
+            </div>
+        </PageHeader>
+        {form}
+    }
+}
+
+#[component]
+pub fn EditCardPage(id: String) -> impl IntoView {
+    let back = Route::Card(id.clone());
+    let form = Cards::get().follow(id, |card| {
+        let card = card.get_untracked();
+        let draft = Draft::editing(&card.name, card.terms);
+        view! { <CardForm draft editing=Some(card.card_id) /> }
+    });
+    view! { <PageHeader title="Edit card" back /> {form} }
+}
+
+#[component]
+fn CardForm(draft: Draft, editing: Option<String>) -> impl IntoView {
+    let store = Store::get();
+    let errors = FieldErrors::provide();
+    let review = move |event: ev::SubmitEvent| {
+        event.prevent_default();
+        errors.clear();
+        let (name, terms) = match draft.read() {
+            Ok(read) => read,
+            Err(refusal) => return errors.show(refusal),
+        };
+        let (proposal, verb, next): (_, _, fn(String) -> Route) = match editing.clone() {
+            Some(card) => (Proposal::EditCard { card, name, terms }, "Save changes", Route::Card),
+            None => (Proposal::IssueCard { name, terms }, "Sign and issue", Route::Connect),
+        };
+        let open_card = move |reply: serde_json::Value| {
+            go(&reply["card_id"].as_str().map_or(Route::Home, |id| next(id.to_owned())));
+        };
+        store.propose(proposal, verb, move |refusal| errors.show(refusal), open_card);
+    };
+    view! {
+        <form class="stack" on:submit=review>
+            <section class="panel form-grid">
+                <TextField id="name" label="Name" value=draft.name />
+                <ExpiryFields draft />
+                <TextField id="pay.period.amount" label="Budget" unit="USDC" placeholder="None" value=draft.period.amount hint="Fees count against it." />
+                <SpanChoice id="pay.period.seconds".to_owned() label="Resets every" seconds=draft.period.seconds />
+                <TextField id="perTxMax" label="Most for one payment" unit="USDC" placeholder="No limit" value=draft.per_payment />
+                <TextField id="pay.lifetime.amount" label="Lifetime cap" unit="USDC" placeholder="No cap" value=draft.lifetime />
+                <Choice id="limitsPayees" label="May pay" value=draft.limits_payees options=options([(false, "Anyone"), (true, "Only the payees I list")]) />
+                <Choice id="overLimit" label="Beyond these terms" value=draft.asks options=options([(true, "Ask me"), (false, "Refuse")]) />
+                <Show when=move || draft.limits_payees.get()>
+                    <div class="wide">
+                        <TextField id="payees" label="Payees" multiline=true value=draft.payees placeholder="api.example.com" hint="Addresses or hosts, one a line. *.example.org covers its subdomains." />
+                    </div>
+                </Show>
+            </section>
+            <MoreTerms draft />
+            <footer class="actions">
+                <span class="hint">"Nothing is signed until you have read the terms back."</span>
+                <button class="primary">"Review terms"</button>
+            </footer>
+        </form>
+    }
+}
+
+fn options<T>(pairs: impl IntoIterator<Item = (T, &'static str)>) -> Vec<(T, String)> {
+    pairs.into_iter().map(|(value, words)| (value, words.to_owned())).collect()
+}
+
+#[component]
+fn SpanChoice(id: String, label: &'static str, seconds: RwSignal<u64>) -> impl IntoView {
+    let mut spans =
+        vec![60, HOUR_SECS, DAY_SECS, WEEK_SECS, 30 * DAY_SECS, seconds.get_untracked()];
+    spans.sort_unstable();
+    spans.dedup();
+    let options = spans.into_iter().map(|span| (span, words::span(span))).collect();
+    view! { <Choice id label value=seconds options /> }
+}
+
+#[component]
+fn ExpiryFields(draft: Draft) -> impl IntoView {
+    let after =
+        |days| (Expiry::After(days * DAY_SECS), format!("In {}", words::counted(days, "day")));
+    let mut choices = Vec::from([1, 7, 30, 90, 365].map(after));
+    choices.extend(options([(Expiry::OnDate, "On a date…"), (Expiry::Never, "Never")]));
+    if let kept @ Expiry::Unchanged(expiry) = draft.expiry.get_untracked() {
+        choices.insert(0, (kept, format::exact_moment(expiry)));
+    }
+    view! {
+        <div>
+            <Choice id="expires" label="Expires" value=draft.expiry options=choices />
+            <Show when=move || draft.expiry.get() == Expiry::OnDate>
+                <TextField id="expiry" label="Last day" placeholder="YYYY-MM-DD" value=draft.expiry_date />
+            </Show>
+        </div>
+    }
+}
+
+#[component]
+fn MoreTerms(draft: Draft) -> impl IntoView {
+    let in_use = untrack(|| {
+        !(draft.uses.read().is_empty()
+            && draft.blocked_hosts.read().is_empty()
+            && draft.rates.read().is_empty())
+            || draft.chain_only.get()
+    });
+    let rate_row = move |(index, rate): (usize, WindowDraft)| {
+        let remove = move |_| draft.rates.write().retain(|kept| *kept != rate);
+        view! {
+            <div class="wide rate">
+                <TextField id=format!("pay.rates[{index}].amount") label="At most" unit="USDC" value=rate.amount />
+                <SpanChoice id=format!("pay.rates[{index}].seconds") label="In any" seconds=rate.seconds />
+                <button type="button" class="quiet" aria-label="Remove this rate" on:click=remove>
+                    <Icon glyph=icon::CROSS />
+                </button>
+            </div>
+        }
+    };
+    let add_rate = move |_| draft.add_rate();
+    view! {
+        <details class="panel" open=in_use>
+            <summary>"More limits"</summary>
+            <div class="form-grid">
+                <TextField id="maxUses" label="Number of uses" placeholder="No limit" value=draft.uses />
+                <TextField id="blockedHosts" label="Blocked hosts" multiline=true value=draft.blocked_hosts hint="Never paid, and never asked about." />
+                <For each=move || draft.rates.get().into_iter().enumerate() key=|row| *row children=rate_row />
+                <div class="wide">
+                    <button type="button" on:click=add_rate><Icon glyph=icon::PLUS />"Add a rolling rate"</button>
+                </div>
+                <Toggle label="Allow sub-cards" value=draft.subcards hint="The agent may hand narrower cards to other agents." />
+                <Toggle label="Chain only" value=draft.chain_only hint="The chain checks payee addresses and uses too. With no float, it cannot pay most x402 sellers." />
+            </div>
+        </details>
+    }
+}

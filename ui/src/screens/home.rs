@@ -1,0 +1,236 @@
+//! The balance, what is at risk, what waits, and the cards.
+
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use purser_core::command::Command;
+use purser_core::decide::CardStatus;
+use purser_core::view::{Approval, CardView, PaymentView, RiskLine, WalletStatus};
+use purser_core::{Status, Usdc, text, words};
+
+use super::ledger::Payments;
+use crate::route::Route;
+use crate::store::{Cards, Store, Wallet, follow};
+use crate::widgets::{CardFace, Icon, PageHeader, PlayMoneyBadge, SubcardTree, fact, icon};
+use crate::{format, ipc};
+
+const RECENT_PAYMENTS: u32 = 5;
+
+#[component]
+pub fn HomePage() -> impl IntoView {
+    let (store, wallet, cards) = (Store::get(), Wallet::get(), Cards::get());
+    let any_active = move || !cards.ids(|card| card.status == CardStatus::Active).is_empty();
+    let is_new = Memo::new(move |_| cards.0.read().as_ref().map(Vec::is_empty));
+    let freeze_all = move |_| store.act(Command::FreezeAll, "Every card is frozen");
+    view! {
+        <PageHeader title="Home">
+            <PlayMoneyBadge />
+            <div class="actions">
+                <button disabled=move || !any_active() on:click=freeze_all>
+                    <Icon glyph=icon::FROST />
+                    "Freeze all"
+                </button>
+                <a class="button primary" href=Route::NewCard.to_string()>
+                    <Icon glyph=icon::PLUS />
+                    "New card"
+                </a>
+            </div>
+        </PageHeader>
+        <Problems />
+        {move || waiting_banner(&wallet.waiting())}
+        {follow(wallet.status, |status| view! { <Figures status /> })}
+        {move || match is_new.get() {
+            None => ().into_any(),
+            Some(true) => view! { <Welcome /> }.into_any(),
+            Some(false) => view! {
+                <CardShelf />
+                <div class="section-header">
+                    <h2>"Recent payments"</h2>
+                    <a href=Route::Ledger.to_string()>"Whole ledger"</a>
+                </div>
+                <Payments card=None page_size=RECENT_PAYMENTS paged=false />
+            }
+            .into_any(),
+        }}
+    }
+}
+
+#[component]
+fn Problems() -> impl IntoView {
+    let wallet = Wallet::get();
+    let problems = wallet.part(|status| status.problems.clone());
+    let revoking = wallet.part(|status| status.revoking_all);
+    view! {
+        <For each=move || problems.get() key=String::clone let:problem>
+            <p class="banner bad" role="alert"><Icon glyph=icon::ALERT /><span>{problem}</span></p>
+        </For>
+        <Show when=move || revoking.get()>
+            <super::card::StillLive words="Every card is revoked in Purser, and still live on-chain until the revocation lands." />
+        </Show>
+    }
+}
+
+fn waiting_banner(waiting: &[Approval]) -> Option<impl IntoView + use<>> {
+    let summary = match waiting {
+        [] => return None,
+        [only] => {
+            format!("“{}” asks for {}", text::visible(&only.card_name), format::usdc(only.amount))
+        }
+        many => format!(
+            "{} wait for you, {} in all",
+            words::counted(many.len() as u64, "request"),
+            format::usdc(many.iter().map(|request| request.amount).sum())
+        ),
+    };
+    Some(view! {
+        <div class="banner warn">
+            <Icon glyph=icon::BELL />
+            <b>{summary}</b>
+            <a class="button" href=Route::Approvals(None).to_string()>"Review"</a>
+        </div>
+    })
+}
+
+#[component]
+fn Figures(status: Memo<WalletStatus>) -> impl IntoView {
+    let amount = move |pick: fn(&WalletStatus) -> Usdc| move || format::money(pick(&status.read()));
+    let source = |line: RiskLine| {
+        let refill = (!line.refill_per_day.is_zero())
+            .then(|| format!("+{} a day", format::money(line.refill_per_day)));
+        view! {
+            <li>
+                <bdi>{text::visible(&line.label)}</bdi>
+                <small>{refill}</small>
+                <b>{format::money(line.amount)}</b>
+            </li>
+        }
+    };
+    let refill = move || match status.read().at_risk_refill_per_day {
+        Usdc::ZERO => String::new(),
+        refill => format!(" It refills by up to {} a day.", format::money(refill)),
+    };
+    view! {
+        <div class="figures">
+            <section class="panel">
+                <h2>"Balance"</h2>
+                <p class="figure" id="balance">{amount(|it| it.balance)}<small>" USDC"</small></p>
+                <dl class="split">
+                    {fact("Available", amount(|it| it.available))}
+                    {fact("Held", amount(|it| it.held))}
+                    {fact("In floats", amount(|it| it.floats))}
+                </dl>
+            </section>
+            <section class="panel">
+                <h2>"At risk"</h2>
+                <p class="figure" id="at-risk">{amount(|it| it.at_risk)}<small>" USDC"</small></p>
+                <p class="hint">
+                    "The most that a thief with this computer, but not your passphrase, could take."
+                    {refill}
+                </p>
+                <details hidden=move || status.read().at_risk_by_source.is_empty()>
+                    <summary>"Breakdown"</summary>
+                    <ul class="risk">
+                        {move || status.get().at_risk_by_source.into_iter().map(source).collect_view()}
+                    </ul>
+                </details>
+            </section>
+        </div>
+    }
+}
+
+#[component]
+fn Welcome() -> impl IntoView {
+    view! {
+        <section class="panel welcome">
+            <h2>"Give your agent a card, not your wallet"</h2>
+            <ol>
+                <li><b>"Issue a card"</b>"Set a budget, who it may pay and when it ends."</li>
+                <li><b>"Connect an agent"</b>"Copy one line. The agent pays by itself within the terms."</li>
+                <li><b>"Stay in charge"</b>"Anything beyond them waits for your click. Freeze at any time."</li>
+            </ol>
+            <a class="button primary" href=Route::NewCard.to_string()>"Issue your first card"</a>
+        </section>
+    }
+}
+
+#[component]
+fn CardShelf() -> impl IntoView {
+    let cards = Cards::get();
+    let is_over = |card: &CardView| match card.status {
+        CardStatus::Active | CardStatus::Frozen => false,
+        CardStatus::Expired => true,
+        CardStatus::Revoked => !card.live_on_chain,
+    };
+    let roots = move |over: bool| {
+        Memo::new(move |_| cards.ids(|card| card.parent_id.is_none() && is_over(card) == over))
+    };
+    let (current, ended) = (roots(false), roots(true));
+    let newest_active = Signal::derive(move || {
+        cards.ids(|card| card.parent_id.is_none() && card.status == CardStatus::Active).pop()
+    });
+    let slot = move |id: String| {
+        view! {
+            <li>
+                <a class="card-link" href=Route::Card(id.clone()).to_string()>
+                    {cards.follow(id.clone(), |card| view! { <CardFace card /> })}
+                </a>
+                <SubcardTree parent=id />
+            </li>
+        }
+    };
+    view! {
+        <div class="section-header"><h2>"Cards"</h2><TryIt card=newest_active /></div>
+        <ul class="shelf">
+            <For each=move || current.get() key=String::clone children=slot />
+            <li hidden=move || !current.read().is_empty()>
+                <a class="card-blank" href=Route::NewCard.to_string()>"No card can pay. Issue one"</a>
+            </li>
+        </ul>
+        <details hidden=move || ended.read().is_empty()>
+            <summary>{move || words::counted(ended.read().len() as u64, "ended card")}</summary>
+            <ul class="shelf"><For each=move || ended.get() key=String::clone children=slot /></ul>
+        </details>
+    }
+}
+
+/// Plays an agent in the sandbox: one purchase within the terms, and one that has to ask.
+#[component]
+pub fn TryIt(#[prop(into)] card: Signal<Option<String>>) -> impl IntoView {
+    let store = Store::get();
+    let play_money = Wallet::get().part(|status| status.play_money);
+    let running = RwSignal::new(false);
+    let run = move |_| {
+        let Some(card) = card.get_untracked() else { return };
+        running.set(true);
+        spawn_local(async move {
+            match ipc::run::<Vec<PaymentView>>(Command::TryIt { card }).await {
+                Ok(payments) => store.announce(outcome(&payments)),
+                Err(refusal) => store.report(refusal),
+            }
+            running.try_set(false);
+        });
+    };
+    view! {
+        <Show when=move || play_money.get() && card.read().is_some()>
+            <button
+                title="Buys a cheap report from the demo seller, then asks for a dear one"
+                disabled=running
+                on:click=run
+            >
+                <Icon glyph=icon::PLAY />
+                {move || if running.get() { "Buying…" } else { "Try it" }}
+            </button>
+        </Show>
+    }
+}
+
+fn outcome(payments: &[PaymentView]) -> String {
+    let sentence = |payment: &PaymentView| {
+        let price = format::usdc(payment.amount.unwrap_or_default());
+        match payment.status {
+            Status::Confirmed | Status::Pending => format!("The card bought a report for {price}."),
+            Status::ApprovalRequired => format!("One for {price} waits for your approval."),
+            _ => payment.message.clone().unwrap_or_default(),
+        }
+    };
+    payments.iter().map(sentence).collect::<Vec<_>>().join(" ")
+}

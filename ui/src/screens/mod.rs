@@ -1,0 +1,9 @@
+pub mod approvals;
+pub mod card;
+pub mod card_form;
+pub mod connect;
+pub mod home;
+pub mod ledger;
+pub mod payment;
+pub mod settings;
+pub mod startup;

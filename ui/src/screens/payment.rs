@@ -1,0 +1,162 @@
+//! One payment in full, with what it bought.
+
+use leptos::prelude::*;
+use purser_core::command::Command;
+use purser_core::view::PaymentView;
+use purser_core::{PaymentId, PaymentState, Rail, Status, text};
+
+use crate::format;
+use crate::route::Route;
+use crate::store::{Store, follow};
+use crate::widgets::{Icon, PageHeader, agent_text, code, fact, icon, pill};
+
+/// Formats that can hold no script and load nothing; SVG is shown as its text.
+const INERT_IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+#[component]
+pub fn PaymentPage(id: PaymentId) -> impl IntoView {
+    let payment = Store::get().watch(move || Command::Payment { payment_id: id, offset: 0 });
+    let sheet = move |payment: Memo<PaymentView>| {
+        let has_content = Memo::new(move |_| payment.read().content.is_some());
+        view! {
+            {move || summary(payment.get())}
+            <Show when=move || has_content.get()>
+                <Content id first=payment.get_untracked() />
+            </Show>
+        }
+    };
+    view! { <PageHeader title="Payment" back=Route::Ledger /> {follow(payment, sheet)} }
+}
+
+fn summary(payment: PaymentView) -> impl IntoView {
+    let undelivered = format::is_undelivered(&payment).then(|| {
+        view! {
+            <p class="banner bad">
+                <Icon glyph=icon::ALERT />
+                <span>"The seller took this payment and did not deliver. Purser did not pay again."</span>
+            </p>
+        }
+    });
+    let card = payment.card_id.clone().zip(payment.card_name.as_deref()).map(|(id, name)| {
+        view! { <a href=Route::Card(id).to_string()><bdi>{text::visible(name)}</bdi></a> }
+    });
+    let review = (payment.status == Status::ApprovalRequired).then(|| {
+        view! { <a class="button" href=Route::Approvals(payment.payment_id).to_string()>"Review"</a> }
+    });
+    let went_wrong = matches!(payment.status, Status::Failed | Status::Refused);
+    let visible = |words: &Option<String>| words.as_deref().map(text::visible);
+    let rows = [
+        payment.created_at.map(|time| fact("Time", format::exact_moment(time))),
+        card.map(|card| fact("Card", card)),
+        payment.to.map(|to| fact("To", code(to))),
+        visible(&payment.url).map(|url| fact("Address asked", code(url))),
+        payment.fee.map(|fee| fact("Fee", format::usdc(fee))),
+        payment.state.map(|state| fact("State", state_words(state))),
+        visible(&payment.message).filter(|_| went_wrong).map(|why| fact("Why", why)),
+        payment.approved_by.map(|surface| fact("Approved by", format::approver(surface))),
+        visible(&payment.client).map(|name| fact("Agent", format!("Calls itself “{name}”"))),
+        payment.rail.map(|rail| fact("Paid by", rail_words(rail))),
+        payment.http_status.map(|status| fact("Seller's answer", format!("HTTP {status}"))),
+        payment.network.clone().map(|network| fact("Network", network)),
+        payment.tx.map(|tx| fact("Transaction", code(tx))),
+        payment.payment_id.map(|id| fact("Payment id", code(id))),
+    ];
+    let amount = payment.moved.or(payment.amount).unwrap_or_default();
+    view! {
+        {undelivered}
+        <section class="panel stack">
+            <div class="section-header">
+                <div>
+                    <h2>{format::payee(&payment)}</h2>
+                    <p class="figure">{format::money(amount)}<small>" USDC"</small></p>
+                </div>
+                <div class="actions">{pill(format::payment_status(&payment))}{review}</div>
+            </div>
+            {payment.memo.as_deref().map(agent_text)}
+            <dl class="facts">{rows}</dl>
+        </section>
+    }
+}
+
+fn state_words(state: PaymentState) -> &'static str {
+    match state {
+        PaymentState::AwaitingApproval => "Waiting for your approval",
+        PaymentState::Denied => "Denied; nothing was paid",
+        PaymentState::Expired => "Lapsed with no answer; nothing was paid",
+        PaymentState::Reserved => "Reserved; nothing is signed yet",
+        PaymentState::Sent => "Sent; the amount is held until the chain decides",
+        PaymentState::Failed => "Failed; it can no longer be charged",
+        PaymentState::Confirmed => "Confirmed on-chain",
+        PaymentState::Final => "Confirmed on-chain, and final",
+    }
+}
+
+fn rail_words(rail: Rail) -> &'static str {
+    match rail {
+        Rail::Transfer => "A transfer from your account",
+        Rail::Float => "The card's float",
+        Rail::Delegated => "A delegation that the seller redeems",
+    }
+}
+
+#[component]
+fn Content(id: PaymentId, first: PaymentView) -> impl IntoView {
+    let store = Store::get();
+    let content_type = first.content_type.clone().unwrap_or_default();
+    let is_binary = first.content_encoding.is_some();
+    let image_type =
+        INERT_IMAGES.into_iter().find(|inert| is_binary && content_type.starts_with(inert));
+    let size = first.content_bytes.map(|bytes| format!(", {bytes} bytes")).unwrap_or_default();
+    let pages = RwSignal::new(Vec::from_iter(first.content));
+    let next_offset = RwSignal::new(first.next_offset);
+    let is_whole = RwSignal::new(first.next_offset.is_none());
+    let read_on = move || {
+        let Some(offset) = next_offset.write().take() else { return };
+        store.run(Command::Payment { payment_id: id, offset }, move |page: PaymentView| {
+            pages.try_update(|pages| pages.extend(page.content));
+            is_whole.try_set(page.next_offset.is_none());
+            next_offset.try_set(page.next_offset);
+        });
+    };
+
+    let body = match image_type {
+        Some(image_type) => {
+            Effect::new(move || {
+                if next_offset.get().is_some() {
+                    read_on();
+                }
+            });
+            let source = move || is_whole.get().then(|| data_url(image_type, &pages.read()))?;
+            view! { <img class="content" src=source alt="The image that was bought" /> }.into_any()
+        }
+        None if is_binary => {
+            view! { <p>"This kind of file is not shown here. The agent can still collect it."</p> }
+                .into_any()
+        }
+        None => {
+            let lines = move || {
+                pages.read().concat().lines().map(text::visible).collect::<Vec<_>>().join("\n")
+            };
+            view! {
+                <pre class="content" tabindex="0">{lines}</pre>
+                <button hidden=is_whole on:click=move |_| read_on()>"Show more"</button>
+            }
+            .into_any()
+        }
+    };
+    view! {
+        <section class="panel stack">
+            <h2>"What the seller sent"</h2>
+            <p class="hint">
+                {format!("{}{size}. The seller's words, not Purser's.", text::excerpt(&content_type, 60))}
+            </p>
+            {body}
+        </section>
+    }
+}
+
+/// Each page is base64 by itself, with its own padding, so they are joined as bytes.
+fn data_url(image_type: &str, pages: &[String]) -> Option<String> {
+    let bytes: Option<String> = pages.iter().map(|page| window().atob(page).ok()).collect();
+    Some(format!("data:{image_type};base64,{}", window().btoa(&bytes?).ok()?))
+}

@@ -1,0 +1,154 @@
+//! The allowance, limits over all cards, and the ways to stop everything.
+
+use leptos::ev;
+use leptos::prelude::*;
+use purser_core::Refusal;
+use purser_core::command::{Command, Proposal};
+use purser_core::view::{KeyStoreKind, Limits, WalletStatus};
+
+use crate::draft::{list, optional, typed};
+use crate::protocol::Request;
+use crate::route::Route;
+use crate::store::{Store, Wallet, follow, go};
+use crate::widgets::{FieldErrors, PageHeader, Question, TextField, code, fact};
+use crate::{format, ipc};
+
+#[component]
+pub fn SettingsPage(revoking: bool) -> impl IntoView {
+    FieldErrors::provide();
+    let sections = |status| view! { <Allowance status /> <WalletLimits status /> <About status /> };
+    view! {
+        <PageHeader title="Settings" />
+        {follow(Wallet::get().status, sections)}
+        <Stopping revoking />
+    }
+}
+
+#[component]
+fn Allowance(status: Memo<WalletStatus>) -> impl IntoView {
+    let (store, errors) = (Store::get(), expect_context::<FieldErrors>());
+    let amount = typed([status.read_untracked().allowance]);
+    let change = move |event: ev::SubmitEvent| {
+        event.prevent_default();
+        errors.clear();
+        match optional("amount", amount) {
+            Ok(Some(amount)) => store.propose(
+                Proposal::SetAllowance { amount },
+                "Change allowance",
+                move |refusal| errors.show(refusal),
+                move |_| store.announce("Allowance changed"),
+            ),
+            Ok(None) => errors.show(Refusal::invalid("amount", "needs an amount; 0 turns it off")),
+            Err(refusal) => errors.show(refusal),
+        }
+    };
+    view! {
+        <form class="panel setting" on:submit=change>
+            <div>
+                <h2>"One-click approvals"</h2>
+                <p class="hint">
+                    "A click approves up to this much a day; more takes your passphrase. Another program could fake a click, so the allowance counts as at risk."
+                </p>
+                <p class="hint" id="allowance-left">
+                    {move || format!("{} left today.", format::usdc(status.read().allowance_remaining))}
+                </p>
+            </div>
+            <div>
+                <TextField id="amount" label="Daily allowance" unit="USDC" value=amount hint="0 turns it off." />
+                <button>"Change…"</button>
+            </div>
+        </form>
+    }
+}
+
+#[component]
+fn WalletLimits(status: Memo<WalletStatus>) -> impl IntoView {
+    let (store, errors) = (Store::get(), expect_context::<FieldErrors>());
+    let Limits { daily_cap, blocked_hosts } = status.get_untracked().limits;
+    let (daily_cap, blocked_hosts) = (typed(daily_cap), typed(blocked_hosts));
+    let read = move || {
+        Ok(Limits {
+            daily_cap: optional("daily_cap", daily_cap)?,
+            blocked_hosts: list("blocked_hosts", &blocked_hosts.get_untracked())?,
+        })
+    };
+    let save = move |event: ev::SubmitEvent| {
+        event.prevent_default();
+        errors.clear();
+        match read() {
+            Ok(limits) => store.act(Command::SetLimits(limits), "Limits saved"),
+            Err(refusal) => errors.show(refusal),
+        }
+    };
+    view! {
+        <form class="panel setting" on:submit=save>
+            <div>
+                <h2>"Limits over all cards"</h2>
+                <p class="hint">"Purser checks these on top of each card's own terms."</p>
+            </div>
+            <div>
+                <TextField id="daily_cap" label="Most in any 24 hours" unit="USDC" placeholder="No cap" value=daily_cap />
+                <TextField id="blocked_hosts" label="Blocked hosts" multiline=true value=blocked_hosts hint="One a line." />
+                <button>"Save limits"</button>
+            </div>
+        </form>
+    }
+}
+
+#[component]
+fn About(status: Memo<WalletStatus>) -> impl IntoView {
+    let status = status.get_untracked();
+    let key_store = match status.key_store {
+        KeyStoreKind::Keychain => "In the system keychain, sealed with your passphrase",
+        KeyStoreKind::File => "In a key file, sealed with your passphrase",
+    };
+    view! {
+        <section class="panel">
+            <h2>"This wallet"</h2>
+            <dl class="facts">
+                {fact("Account", code(status.account))}
+                {fact("Network", status.network)}
+                {fact("Owner key", key_store)}
+                {fact("Agents connect at", code(status.mcp_url))}
+                {fact("Version", env!("CARGO_PKG_VERSION"))}
+            </dl>
+        </section>
+    }
+}
+
+#[component]
+fn Stopping(revoking: bool) -> impl IntoView {
+    let store = Store::get();
+    let asking = RwSignal::new(revoking);
+    // Leaves the question's address, so that the tray can open it again.
+    Effect::new(move || {
+        if revoking && !asking.get() {
+            go(&Route::Settings);
+        }
+    });
+    let reset = move |_| store.propose_and_say(Proposal::Reset, "Sign and reset", "Wallet reset");
+    view! {
+        <section class="panel stopping">
+            <h2>"Stop everything"</h2>
+            <div>
+                <p><b>"Revoke all"</b>"Ends every card and the allowance on-chain, and brings floats home. Needs no passphrase."</p>
+                <button class="danger" on:click=move |_| asking.set(true)>"Revoke all…"</button>
+            </div>
+            <div>
+                <p><b>"Reset"</b>"For a computer that was broken into: revokes all, and replaces every key but your own. Your money stays."</p>
+                <button class="danger" on:click=reset>"Reset…"</button>
+            </div>
+            <div>
+                <p><b>"Quit"</b>"Closing the window leaves Purser running. After you quit, agents cannot pay until it starts again."</p>
+                <button on:click=|_| ipc::tell(Request::Quit)>"Quit Purser"</button>
+            </div>
+        </section>
+        <Question
+            open=asking
+            title="Revoke every card?"
+            detail="Every card and sub-card stops paying at once, for good, and each agent will need a new one. To pause them instead, freeze all."
+            verb="Revoke all cards"
+            on_yes=move || store.act(Command::RevokeAll, "Every card is revoked")
+        />
+    }
+}

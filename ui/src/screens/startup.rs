@@ -1,0 +1,48 @@
+//! The window before the wallet is open.
+
+use leptos::prelude::*;
+
+use crate::ipc;
+use crate::protocol::{Recovery, Request};
+
+#[component]
+pub fn Starting() -> impl IntoView {
+    view! {
+        <main class="startup" aria-busy="true">
+            <img src="icon.svg" alt="" />
+            <h1>"Opening your wallet…"</h1>
+            <p>"If your keychain asks to be unlocked, answer it to go on."</p>
+        </main>
+    }
+}
+
+#[component]
+pub fn Stopped(title: String, message: String, recoveries: Vec<Recovery>) -> impl IntoView {
+    let key_file_note = recoveries.contains(&Recovery::UseKeyFile).then(|| {
+        view! {
+            <p class="hint">
+                "A key file lives in Purser's data folder. The owner key inside it stays sealed with your passphrase."
+            </p>
+        }
+    });
+    let button = |recovery| {
+        let (words, class) = match recovery {
+            Recovery::Retry => ("Try again", "primary"),
+            Recovery::Restart => ("Restart Purser", "primary"),
+            Recovery::UseKeyFile => ("Use a key file", ""),
+        };
+        view! { <button class=class on:click=move |_| ipc::tell(Request::Recover(recovery))>{words}</button> }
+    };
+    view! {
+        <main class="startup">
+            <img src="icon.svg" alt="" />
+            <h1>{title}</h1>
+            <p role="alert">{message}</p>
+            <div class="actions">
+                {recoveries.into_iter().map(button).collect_view()}
+                <button on:click=|_| ipc::tell(Request::Quit)>"Quit"</button>
+            </div>
+            {key_file_note}
+        </main>
+    }
+}

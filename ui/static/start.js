@@ -1,0 +1,3 @@
+import start from "./purser-ui.js";
+
+start();
