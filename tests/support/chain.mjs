@@ -2,11 +2,14 @@
 import {
   createPublicClient,
   defineChain,
+  encodeAbiParameters,
   erc20Abi,
   formatUnits,
   http,
+  keccak256,
   parseAbi,
   parseUnits,
+  toHex,
 } from "viem";
 import { generatePrivateKey, privateKeyToAccount } from "viem/accounts";
 
@@ -19,6 +22,7 @@ export const USDC_DOMAIN = { name: "USD Coin", version: "2" };
 export const MANAGER = "0xdb9B1e94B5b69Df7e401DDbedE43491141047dB3";
 export const FEE_COLLECTOR = "0xE936e8FAf4A5655469182A49a505055B71C17604";
 
+const USDC_BALANCES_SLOT = 9n;
 const MANAGER_ABI = parseAbi(["function disabledDelegations(bytes32) view returns (bool)"]);
 
 /** @param {string} decimal */
@@ -106,5 +110,16 @@ export class Chain {
    */
   fund(holder, amount) {
     return this.rpc("sandbox_fund", holder, String(amount));
+  }
+
+  /**
+   * Writes a USDC balance with no transfer, on the sandbox or on anvil.
+   * @param {Address} holder
+   * @param {bigint} amount
+   */
+  setBalance(holder, amount) {
+    const types = /** @type {const} */ ([{ type: "address" }, { type: "uint256" }]);
+    const slot = keccak256(encodeAbiParameters(types, [holder, USDC_BALANCES_SLOT]));
+    return this.rpc("anvil_setStorageAt", USDC, slot, toHex(amount, { size: 32 }));
   }
 }

@@ -6,7 +6,7 @@ export const RELAYER_SEND = "relayer_send7710Transaction";
 
 /**
  * @typedef {object} Exchange One JSON-RPC request.
- * @property {string} path
+ * @property {unknown} id
  * @property {string} method
  * @property {any} params
  * @property {() => Promise<any>} forward Passes it on, and gives the answer without sending it back.
@@ -41,7 +41,7 @@ export async function startProxy(scope, upstream) {
       const path = request.url ?? "/";
       const body = /** @type {any} */ (await json(request));
       const forward = () => postJson(upstream + path, body);
-      const exchange = { path, method: body.method, params: body.params, forward, response };
+      const exchange = { ...body, forward, response };
       proxy.seen.push(exchange);
       const fault = proxy.faults.get(body.method) ?? proxy.faults.get("*");
       await (fault ? fault(exchange) : sendJson(response, await forward()));
