@@ -3,15 +3,12 @@
 use leptos::prelude::*;
 use purser_core::command::Command;
 use purser_core::view::PaymentView;
-use purser_core::{PaymentId, PaymentState, Rail, Status, text};
+use purser_core::{PaymentId, PaymentState, Rail, Status, text, words};
 
 use crate::format;
 use crate::route::Route;
 use crate::store::{Store, follow};
 use crate::widgets::{Icon, PageHeader, agent_text, code, fact, icon, pill};
-
-/// Formats that can hold no script and load nothing; SVG is shown as its text.
-const INERT_IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 #[component]
 pub fn PaymentPage(id: PaymentId) -> impl IntoView {
@@ -101,62 +98,40 @@ fn rail_words(rail: Rail) -> &'static str {
 
 #[component]
 fn Content(id: PaymentId, first: PaymentView) -> impl IntoView {
-    let store = Store::get();
-    let content_type = first.content_type.clone().unwrap_or_default();
-    let is_binary = first.content_encoding.is_some();
-    let image_type =
-        INERT_IMAGES.into_iter().find(|inert| is_binary && content_type.starts_with(inert));
-    let size = first.content_bytes.map(|bytes| format!(", {bytes} bytes")).unwrap_or_default();
-    let pages = RwSignal::new(Vec::from_iter(first.content));
-    let next_offset = RwSignal::new(first.next_offset);
-    let is_whole = RwSignal::new(first.next_offset.is_none());
-    let read_on = move || {
-        let Some(offset) = next_offset.write().take() else { return };
-        store.run(Command::Payment { payment_id: id, offset }, move |page: PaymentView| {
-            pages.try_update(|pages| pages.extend(page.content));
-            is_whole.try_set(page.next_offset.is_none());
-            next_offset.try_set(page.next_offset);
-        });
-    };
-
-    let body = match image_type {
-        Some(image_type) => {
-            Effect::new(move || {
-                if next_offset.get().is_some() {
-                    read_on();
-                }
-            });
-            let source = move || is_whole.get().then(|| data_url(image_type, &pages.read()))?;
+    let content = first.content.unwrap_or_default();
+    // The wallet names an image type only for formats that can hold no script.
+    let body = match (first.image_type, first.content_encoding) {
+        (Some(image_type), _) => {
+            let source = format!("data:{image_type};base64,{content}");
             view! { <img class="content" src=source alt="The image that was bought" /> }.into_any()
         }
-        None if is_binary => {
-            view! { <p>"This kind of file is not shown here. The agent can still collect it."</p> }
-                .into_any()
-        }
-        None => {
-            let lines = move || {
-                pages.read().concat().lines().map(text::visible).collect::<Vec<_>>().join("\n")
-            };
-            view! {
-                <pre class="content" tabindex="0">{lines}</pre>
-                <button hidden=is_whole on:click=move |_| read_on()>"Show more"</button>
-            }
-            .into_any()
-        }
+        (None, Some(_)) => "This file cannot be shown here. The agent can still collect it.".into_any(),
+        (None, None) => paged_text(id, content, first.next_offset).into_any(),
     };
+    let kind = first.content_type.map(|kind| format!(" {}", text::excerpt(&kind, 60)));
+    let size = first.content_bytes.map(|bytes| format!(" ({})", words::counted(bytes, "byte")));
     view! {
         <section class="panel stack">
             <h2>"What the seller sent"</h2>
-            <p class="hint">
-                {format!("{}{size}. The seller's words, not Purser's.", text::excerpt(&content_type, 60))}
-            </p>
+            <p class="hint">"Purser has not checked it."{kind}{size}</p>
             {body}
         </section>
     }
 }
 
-/// Each page is base64 by itself, with its own padding, so they are joined as bytes.
-fn data_url(image_type: &str, pages: &[String]) -> Option<String> {
-    let bytes: Option<String> = pages.iter().map(|page| window().atob(page).ok()).collect();
-    Some(format!("data:{image_type};base64,{}", window().btoa(&bytes?).ok()?))
+fn paged_text(id: PaymentId, first_page: String, next_offset: Option<u64>) -> impl IntoView {
+    let store = Store::get();
+    let (content, next_offset) = (RwSignal::new(first_page), RwSignal::new(next_offset));
+    let read_on = move |_| {
+        let Some(offset) = next_offset.write().take() else { return };
+        store.run(Command::Payment { payment_id: id, offset }, move |page: PaymentView| {
+            content.try_update(|content| content.extend(page.content));
+            next_offset.try_set(page.next_offset);
+        });
+    };
+    let lines = move || content.read().lines().map(text::visible).collect::<Vec<_>>().join("\n");
+    view! {
+        <pre class="content" tabindex="0">{lines}</pre>
+        <button hidden=move || next_offset.read().is_none() on:click=read_on>"Show more"</button>
+    }
 }

@@ -1,5 +1,7 @@
 use leptos::prelude::*;
+use leptos::web_sys::HtmlElement;
 use leptos::{ev, html};
+use wasm_bindgen::JsCast;
 
 /// A modal dialog, open for as long as it is mounted. The browser traps focus and handles Escape.
 #[component]
@@ -10,6 +12,13 @@ pub fn Dialog(
 ) -> impl IntoView {
     let dialog = NodeRef::<html::Dialog>::new();
     Effect::new(move || _ = dialog.get().map(|dialog| dialog.show_modal()));
+    // The browser gives focus back only to a dialog that is closed, not to one that is removed.
+    let opener = StoredValue::new_local(document().active_element());
+    on_cleanup(move || {
+        if let Some(opener) = opener.try_get_value().flatten() {
+            request_animation_frame(move || _ = opener.unchecked_into::<HtmlElement>().focus());
+        }
+    });
     view! {
         <dialog node_ref=dialog aria-labelledby="dialog-title" on:close=move |_: ev::Event| on_dismiss()>
             // Focus starts here, so that a stray key presses no button.

@@ -1,0 +1,103 @@
+//! What a tray item or a notification's button does.
+
+use purser_core::command::Command;
+use purser_core::view::{Approval, PaymentView, Surface};
+use purser_core::{Code, PaymentId, Refusal, Status, Usdc};
+use serde::{Deserialize, Serialize};
+use tauri::async_runtime::spawn;
+
+use crate::route::Route;
+use crate::shell::Shell;
+use crate::{notification, windows};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    Approve(PaymentId, Usdc),
+    Review(Option<PaymentId>),
+    Deny(PaymentId),
+    DenyAndFreeze(PaymentId),
+    DenyAll,
+    Freeze(String),
+    Unfreeze(String),
+    Rotate(String),
+    Revoke(String),
+    ShowCard(String),
+    FreezeAll,
+    AskToRevokeAll,
+    Open,
+    Quit,
+}
+
+impl Action {
+    /// The answers to a request, with their labels.
+    pub fn answers(request: &Approval) -> [(String, Self); 3] {
+        let Approval { payment_id, amount, .. } = *request;
+        let approve = if request.needs_passphrase {
+            ("Approve with passphrase…".to_owned(), Self::Review(Some(payment_id)))
+        } else {
+            (format!("Approve {amount} USDC"), Self::Approve(payment_id, amount))
+        };
+        [
+            approve,
+            ("Deny".to_owned(), Self::Deny(payment_id)),
+            ("Deny and freeze".to_owned(), Self::DenyAndFreeze(payment_id)),
+        ]
+    }
+
+    /// Spells the action out, amount included, so that a click can mean nothing else.
+    pub fn id(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    /// Whether a stray click would loosen something or could not be undone.
+    pub fn needs_arming(&self) -> bool {
+        matches!(self, Self::Approve(..) | Self::Unfreeze(_) | Self::Rotate(_) | Self::Revoke(_))
+    }
+
+    pub fn start(self, shell: &Shell, surface: Surface) {
+        let shell = shell.clone();
+        spawn(async move {
+            match (self.clone().perform(&shell, surface).await, self) {
+                (Ok(()), _) => {}
+                // Another approval used up the allowance since this item was drawn.
+                (Err(Refusal { code: Code::PassphraseRequired, .. }), Self::Approve(id, _)) => {
+                    windows::open(&shell, &Route::ApprovalWindow(Some(id)));
+                }
+                (Err(refusal), _) => notification::say(&refusal.message),
+            }
+        });
+    }
+
+    async fn perform(self, shell: &Shell, surface: Surface) -> Result<(), Refusal> {
+        let run = async |command| shell.run(command, surface).await.map(drop);
+        match self {
+            Self::Approve(payment_id, amount) => {
+                let approve = Command::Approve { payment_id, amount, allow_seller: false };
+                let reply = shell.run(approve, surface).await?;
+                let payment: PaymentView = purser_core::from_json(reply, Code::Unavailable)?;
+                if let (Status::Failed, Some(why)) = (payment.status, payment.message) {
+                    return Err(Refusal::new(Code::Unavailable, why));
+                }
+            }
+            Self::Review(id) => windows::open(shell, &Route::ApprovalWindow(id)),
+            Self::Deny(payment_id) => run(Command::Deny { payment_id, freeze: false }).await?,
+            Self::DenyAndFreeze(payment_id) => {
+                run(Command::Deny { payment_id, freeze: true }).await?;
+            }
+            Self::DenyAll => run(Command::DenyAll).await?,
+            Self::Freeze(card) => run(Command::Freeze { card }).await?,
+            Self::Unfreeze(card) => run(Command::Unfreeze { card }).await?,
+            Self::Rotate(card) => {
+                run(Command::Rotate { card: card.clone() }).await?;
+                windows::open(shell, &Route::Connect(card));
+            }
+            Self::Revoke(card) => run(Command::Revoke { card }).await?,
+            Self::ShowCard(card) => windows::open(shell, &Route::Card(card)),
+            Self::FreezeAll => run(Command::FreezeAll).await?,
+            Self::AskToRevokeAll => windows::open(shell, &Route::RevokeAll),
+            Self::Open => windows::raise(shell),
+            Self::Quit => shell.app.exit(0),
+        }
+        Ok(())
+    }
+}

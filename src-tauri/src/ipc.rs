@@ -1,0 +1,49 @@
+//! The one call that a window can make. No Tauri plugin or capability is granted besides it.
+
+use purser_core::command::{Command, Proposal};
+use purser_core::view::Surface;
+use purser_core::{Code, Refusal};
+use serde_json::{Value, json};
+use tauri::{State, WebviewWindow};
+
+use crate::protocol::Request;
+use crate::shell::Shell;
+use crate::windows;
+
+#[tauri::command]
+pub async fn call(
+    window: WebviewWindow,
+    shell: State<'_, Shell>,
+    request: Request,
+) -> Result<Value, Refusal> {
+    if window.label() != windows::MAIN && !is_for_approvals(&request) {
+        return Err(Refusal::new(Code::InvalidRequest, "This window only answers requests."));
+    }
+    match request {
+        Request::Wallet(command) => return shell.run(command, Surface::Window).await,
+        Request::Startup => return Ok(json!(shell.startup())),
+        Request::Recover(recovery) => shell.recover(recovery),
+        Request::CloseWindow => {
+            window.close().map_err(|error| Refusal::new(Code::Unavailable, error.to_string()))?;
+        }
+        Request::Quit => shell.app.exit(0),
+    }
+    Ok(Value::Null)
+}
+
+fn is_for_approvals(request: &Request) -> bool {
+    match request {
+        Request::Startup | Request::CloseWindow => true,
+        Request::Recover(_) | Request::Quit => false,
+        Request::Wallet(command) => match command {
+            Command::Prepare(proposal) => matches!(**proposal, Proposal::Approve { .. }),
+            Command::Status
+            | Command::Approvals
+            | Command::Approve { .. }
+            | Command::Deny { .. }
+            | Command::DenyAll
+            | Command::Confirm { .. } => true,
+            _ => false,
+        },
+    }
+}

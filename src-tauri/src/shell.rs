@@ -1,0 +1,64 @@
+//! The state that tray, notifications and windows share.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use purser_core::command::Command;
+use purser_core::view::Surface;
+use purser_core::{Code, Refusal};
+use purser_wallet::Owner;
+use serde::de::DeserializeOwned;
+use tauri::AppHandle;
+use tokio::sync::mpsc;
+
+use crate::protocol::{Recovery, Startup};
+use crate::windows;
+
+#[derive(Clone)]
+pub struct Shell {
+    pub app: AppHandle,
+    owner: Arc<OnceLock<Owner>>,
+    startup: Arc<Mutex<Startup>>,
+    recoveries: mpsc::Sender<Recovery>,
+}
+
+impl Shell {
+    pub fn new(app: AppHandle) -> (Self, mpsc::Receiver<Recovery>) {
+        let (recoveries, chosen) = mpsc::channel(1);
+        let startup = Arc::new(Mutex::new(Startup::Starting));
+        (Self { app, owner: Arc::default(), startup, recoveries }, chosen)
+    }
+
+    pub fn startup(&self) -> Startup {
+        self.startup.lock().clone()
+    }
+
+    pub fn set_startup(&self, state: Startup) {
+        *self.startup.lock() = state;
+        windows::announce_change(self);
+    }
+
+    pub fn set_ready(&self, owner: Owner) {
+        self.owner.get_or_init(|| owner);
+        self.set_startup(Startup::Ready);
+    }
+
+    /// Takes only a way on that is on offer, and only once.
+    pub fn recover(&self, recovery: Recovery) {
+        let mut startup = self.startup.lock();
+        if matches!(&*startup, Startup::Stopped { recoveries, .. } if recoveries.contains(&recovery))
+            && self.recoveries.try_send(recovery).is_ok()
+        {
+            *startup = Startup::Starting;
+        }
+    }
+
+    pub async fn run(&self, command: Command, from: Surface) -> Result<serde_json::Value, Refusal> {
+        let not_open = || Refusal::new(Code::WalletLocked, "The wallet is not open yet.");
+        self.owner.get().ok_or_else(not_open)?.run(command, from).await
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, command: Command) -> Result<T, Refusal> {
+        purser_core::from_json(self.run(command, Surface::Tray).await?, Code::Unavailable)
+    }
+}

@@ -1,0 +1,129 @@
+//! Opens the wallet, with the owner's help if need be, then keeps every surface up to date.
+
+use std::time::Duration;
+
+use purser_core::Refusal;
+use purser_core::command::Command;
+use purser_core::view::{Approval, CardView, KeyStoreKind};
+use purser_service::{Config, Instance, Service, StartError};
+use tauri::async_runtime::spawn;
+use tokio::sync::{broadcast, mpsc, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::notification::Notifier;
+use crate::protocol::{Recovery, Startup};
+use crate::shell::Shell;
+use crate::tray::Tray;
+use crate::windows;
+
+/// The wallet may change thousands of times a second; the surfaces follow no faster than this.
+const MIN_PAUSE: Duration = Duration::from_millis(60);
+/// With many cards a refresh is slow, so the pause grows to keep it a small share of a core.
+const PAUSE_PER_WORK: u32 = 4;
+const MAX_PAUSE: Duration = Duration::from_millis(500);
+
+pub async fn run(
+    shell: Shell,
+    claim: Result<Instance, StartError>,
+    port: u16,
+    mut recoveries: mpsc::Receiver<Recovery>,
+) {
+    match claim {
+        Ok(instance) => {
+            spawn(raise_on_request(shell.clone(), instance.raise_requests()));
+            if let Some(service) = start(&shell, &instance, port, &mut recoveries).await {
+                shell.set_ready(service.owner());
+                return follow(&shell, service.owner().changes()).await;
+            }
+        }
+        Err(error) => {
+            shell.set_startup(stopped(&error, vec![Recovery::Restart]));
+            recoveries.recv().await;
+        }
+    }
+    // The instance is dropped by now, so the next process can take the data folder.
+    shell.app.request_restart();
+}
+
+/// `None` when the owner chose to restart.
+async fn start(
+    shell: &Shell,
+    instance: &Instance,
+    port: u16,
+    recoveries: &mut mpsc::Receiver<Recovery>,
+) -> Option<Service> {
+    let mut new_key_store = KeyStoreKind::Keychain;
+    loop {
+        match instance.start(Config { port, new_key_store, ..Config::default() }).await {
+            Ok(service) => return Some(service),
+            Err(error) => shell.set_startup(stopped(&error, ways_on(&error))),
+        }
+        match recoveries.recv().await? {
+            Recovery::Retry => {}
+            Recovery::UseKeyFile => new_key_store = KeyStoreKind::File,
+            Recovery::Restart => return None,
+        }
+        shell.set_startup(Startup::Starting);
+    }
+}
+
+fn ways_on(error: &StartError) -> Vec<Recovery> {
+    match error {
+        // The keyring crate remembers a missing service for the life of the process. A key file is
+        // only for a new wallet: an existing one's keys are in the keychain.
+        StartError::KeychainMissing { wallet_exists: true } => vec![Recovery::Restart],
+        StartError::KeychainMissing { wallet_exists: false } => {
+            vec![Recovery::Restart, Recovery::UseKeyFile]
+        }
+        _ => vec![Recovery::Retry],
+    }
+}
+
+fn stopped(error: &StartError, recoveries: Vec<Recovery>) -> Startup {
+    tracing::warn!(%error, "the wallet did not start");
+    let title = match error {
+        StartError::PortTaken { port } => format!("Port {port} is taken"),
+        StartError::KeychainLocked => "Your keychain is locked".to_owned(),
+        StartError::KeychainMissing { .. } => "No keychain was found".to_owned(),
+        _ => "Purser could not start".to_owned(),
+    };
+    Startup::Stopped { title, message: error.to_string(), recoveries }
+}
+
+async fn raise_on_request(shell: Shell, mut requests: broadcast::Receiver<()>) {
+    while requests.recv().await != Err(broadcast::error::RecvError::Closed) {
+        windows::raise(&shell);
+    }
+}
+
+async fn follow(shell: &Shell, mut changes: watch::Receiver<()>) {
+    let mut tray = Tray::show(shell)
+        .inspect_err(|error| tracing::warn!(%error, "there is no tray; the window stays"))
+        .ok();
+    let mut notifier = Notifier::new(shell.clone());
+    loop {
+        let began = Instant::now();
+        changes.mark_unchanged();
+        match read(shell).await {
+            Ok((approvals, cards)) => {
+                notifier.update(&approvals);
+                if let Some(tray) = &mut tray {
+                    tray.update(&approvals, &cards);
+                }
+            }
+            Err(refusal) => tracing::warn!(%refusal, "could not read the wallet"),
+        }
+        windows::announce_change(shell);
+        sleep((began.elapsed() * PAUSE_PER_WORK).clamp(MIN_PAUSE, MAX_PAUSE)).await;
+
+        let due = tray.as_ref().and_then(Tray::next_update);
+        tokio::select! {
+            changed = changes.changed() => if changed.is_err() { return },
+            () = sleep_until(due.map_or(began, Instant::from_std)), if due.is_some() => {}
+        }
+    }
+}
+
+async fn read(shell: &Shell) -> Result<(Vec<Approval>, Vec<CardView>), Refusal> {
+    Ok((shell.read(Command::Approvals).await?, shell.read(Command::Cards).await?))
+}

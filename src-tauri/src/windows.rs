@@ -1,0 +1,92 @@
+//! Windows are made when needed and destroyed on close, since each costs a web process.
+
+use tauri::async_runtime::spawn;
+use tauri::{Manager, Url, WebviewUrl, WebviewWindow, WebviewWindowBuilder, Window, WindowEvent};
+
+use crate::protocol::{CHANGED_EVENT, Startup};
+use crate::route::Route;
+use crate::shell::Shell;
+use crate::{notification, tray};
+
+pub const MAIN: &str = "main";
+const APPROVAL: &str = "approval";
+
+/// Shows `route` in the window that it belongs to.
+pub fn open(shell: &Shell, route: &Route) {
+    let label = if matches!(route, Route::ApprovalWindow(_)) { APPROVAL } else { MAIN };
+    let shown = match shell.app.get_webview_window(label) {
+        Some(window) => window
+            .eval(format!("location.hash = {}", serde_json::json!(route.to_string())))
+            .and_then(|()| bring_forward(&window)),
+        None => create(shell, label, route),
+    };
+    if let Err(error) = shown {
+        notification::say(&format!("Purser could not open its window: {error}"));
+    }
+}
+
+/// Shows the main window as the owner left it.
+pub fn raise(shell: &Shell) {
+    if shell.app.get_webview_window(MAIN).is_none_or(|window| bring_forward(&window).is_err()) {
+        open(shell, &Route::Home);
+    }
+}
+
+/// Opens the approval window unasked, and leaves alone one that the owner may be reading.
+pub fn ensure_approval_window(shell: &Shell) {
+    if shell.app.get_webview_window(APPROVAL).is_none() {
+        open(shell, &Route::ApprovalWindow(None));
+    }
+}
+
+pub fn announce_change(shell: &Shell) {
+    for window in shell.app.webview_windows().values() {
+        // This fails only for a window that is closing.
+        let _ = window.eval(format!("dispatchEvent(new Event('{CHANGED_EVENT}'))"));
+    }
+}
+
+fn bring_forward(window: &WebviewWindow) -> tauri::Result<()> {
+    window.unminimize()?;
+    window.set_focus()
+}
+
+fn create(shell: &Shell, label: &str, route: &Route) -> tauri::Result<()> {
+    let page = WebviewUrl::App(format!("index.html{route}").into());
+    let window =
+        WebviewWindowBuilder::new(&shell.app, label, page).on_navigation(is_own_page).center();
+    let window = match label {
+        MAIN => window.title("Purser").inner_size(1080.0, 760.0).min_inner_size(480.0, 480.0),
+        _ => window
+            .title("Purser approval")
+            .inner_size(460.0, 640.0)
+            .min_inner_size(380.0, 420.0)
+            .always_on_top(true),
+    };
+    window.prevent_overflow().build().map(drop)
+}
+
+fn is_own_page(url: &Url) -> bool {
+    url.scheme() == "tauri" || (cfg!(windows) && url.host_str() == Some("tauri.localhost"))
+}
+
+pub fn on_event(window: &Window, event: &WindowEvent) {
+    if let WindowEvent::CloseRequested { api, .. } = event
+        && window.label() == MAIN
+    {
+        api.prevent_close();
+        spawn(close_main(window.clone()));
+    }
+}
+
+/// With no tray to come back from, the window goes to the task bar instead.
+async fn close_main(window: Window) {
+    let shell = window.state::<Shell>().inner().clone();
+    if shell.startup() != Startup::Ready {
+        return shell.app.exit(0);
+    }
+    let closed = if tray::is_visible(&shell).await { window.destroy() } else { window.minimize() };
+    if let Err(error) = closed {
+        tracing::warn!(%error, "could not close the window");
+    }
+}

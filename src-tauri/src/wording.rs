@@ -1,0 +1,45 @@
+//! A request in the few words that a menu or a notification has room for.
+
+use purser_core::text;
+use purser_core::view::Approval;
+
+use crate::protocol;
+
+const NAME_CHARS: usize = 28;
+const HOST_CHARS: usize = 48;
+
+/// In quotes that it cannot close, since agents name sub-cards and write memos.
+pub fn quoted(words: &str, max_chars: usize) -> String {
+    format!("“{}”", text::excerpt(words, max_chars).replace(['“', '”', '"'], "'"))
+}
+
+pub fn card_name(name: &str) -> String {
+    quoted(name, NAME_CHARS)
+}
+
+pub fn headline(request: &Approval) -> String {
+    let wish = protocol::wish(request.kind);
+    format!("{} {wish} {} USDC", card_name(&request.card_name), request.amount)
+}
+
+pub fn payee(request: &Approval) -> String {
+    let standing = match (request.payee.changed_from, request.payee.payments) {
+        (Some(_), _) => "payee has changed",
+        (None, 0) => "new payee",
+        (None, _) => "paid before",
+    };
+    let address = request.to.short();
+    match &request.origin {
+        Some(origin) => format!("To {} at {address} ({standing})", tail(origin)),
+        None => format!("To {address} ({standing})"),
+    }
+}
+
+/// A long origin loses its start, because its end says whose it is.
+fn tail(origin: &str) -> String {
+    let origin = text::visible(origin);
+    match origin.char_indices().nth_back(HOST_CHARS) {
+        Some((start, _)) => format!("…{}", &origin[start..]),
+        None => origin,
+    }
+}
