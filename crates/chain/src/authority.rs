@@ -104,9 +104,7 @@ impl Issuer {
                 ]
             }
         };
-        // Inside a wrapper the nonce is the wrapper's, so the guardian outlives "revoke all".
-        let own_nonce = Rule::AnyOf(vec![vec![Rule::Nonce(self.guardian_nonce)]]);
-        [vec![own_nonce, Rule::NoValue], scope].concat()
+        [vec![guardian_nonce(self.guardian_nonce), Rule::NoValue], scope].concat()
     }
 
     fn per_period(&self, amount: Usdc, seconds: u64, start: UnixTime) -> Rule {
@@ -115,6 +113,20 @@ impl Issuer {
 
     fn in_total(&self, amount: Usdc) -> Rule {
         Rule::InTotal { token: self.usdc, amount }
+    }
+}
+
+/// Inside a wrapper a nonce is the wrapper's, so the guardian outlives "revoke all".
+pub fn guardian_nonce(nonce: u64) -> Rule {
+    Rule::AnyOf(vec![vec![Rule::Nonce(nonce)]])
+}
+
+/// The nonce, of either kind, that every root delegation opens with.
+pub fn nonce_of(rules: &[Rule]) -> Option<u64> {
+    match rules.first()? {
+        Rule::Nonce(nonce) => Some(*nonce),
+        Rule::AnyOf(groups) => nonce_of(groups.first()?),
+        _ => None,
     }
 }
 

@@ -18,6 +18,8 @@ const SERVICE: &str = "relayer";
 const TERMS_LIFE: Duration = Duration::from_secs(300);
 /// The published floor, which stands in until the relayer has been asked.
 const USUAL_FEE: Usdc = Usdc::from_atoms(10_000);
+const SERVER_FAULT: i64 = -1;
+const RATE_LIMITED: i64 = 4203;
 const QUOTE_EXPIRED: i64 = 4204;
 const UNKNOWN_TASK: i64 = 4208;
 const TASK_ID_USED: i64 = 4214;
@@ -67,6 +69,14 @@ pub struct Relayer {
 }
 
 impl Error {
+    /// Whether the same request may well work in a moment.
+    pub fn is_passing(&self) -> bool {
+        matches!(
+            self,
+            Self::Unreachable { .. } | Self::Refused { code: SERVER_FAULT | RATE_LIMITED, .. }
+        )
+    }
+
     pub fn is_quote_expired(&self) -> bool {
         matches!(self, Self::Refused { code: QUOTE_EXPIRED, .. })
     }

@@ -1,1 +1,40 @@
-fn main() {}
+//! The `purser` command.
+
+mod args;
+mod ask;
+mod ledger;
+mod output;
+mod serve;
+mod session;
+mod show;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Action, Cli};
+use crate::output::Output;
+use crate::session::Session;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let output = Output { json: cli.json };
+    run(cli, output).map_or_else(|error| output.fail(&error), |()| ExitCode::SUCCESS)
+}
+
+fn run(cli: Cli, output: Output) -> anyhow::Result<()> {
+    let home = purser_service::default_home()?;
+    let mut runtime = match cli.action {
+        Action::Ask(_) => tokio::runtime::Builder::new_current_thread(),
+        Action::Serve(_) | Action::Sandbox { .. } => tokio::runtime::Builder::new_multi_thread(),
+    };
+    runtime.enable_all().build()?.block_on(async {
+        match cli.action {
+            Action::Serve(options) => serve::wallet(&home, options, output).await,
+            Action::Sandbox { port } => serve::sandbox(&home, port, output).await,
+            Action::Ask(request) => {
+                ask::run(Session::open(&home, cli.passphrase_stdin, output).await?, request).await
+            }
+        }
+    })
+}

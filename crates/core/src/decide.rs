@@ -14,6 +14,24 @@ pub enum CardStatus {
     Revoked,
 }
 
+impl CardStatus {
+    pub fn refusal(self) -> Option<Refusal> {
+        let (code, message) = match self {
+            Self::Active => return None,
+            Self::Frozen => {
+                (Code::CardFrozen, "This card is frozen. Only the owner can unfreeze it.")
+            }
+            Self::Expired => {
+                (Code::CardExpired, "This card has expired. Ask the owner for a new one.")
+            }
+            Self::Revoked => {
+                (Code::CardRevoked, "This card is revoked. Ask the owner for a new one.")
+            }
+        };
+        Some(Refusal::new(code, message))
+    }
+}
+
 /// What a card and its descendants have spent, fees included.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
@@ -126,32 +144,15 @@ impl Lineage {
 
     /// Refuses a card that is frozen, expired or revoked.
     pub fn check_active(&self, now: UnixTime) -> Result<(), Refusal> {
-        let (code, message) = match self.status(now) {
-            CardStatus::Active => return Ok(()),
-            CardStatus::Frozen => {
-                (Code::CardFrozen, "This card is frozen. Only the owner can unfreeze it.")
-            }
-            CardStatus::Expired => {
-                (Code::CardExpired, "This card has expired. Ask the owner for a new one.")
-            }
-            CardStatus::Revoked => {
-                (Code::CardRevoked, "This card is revoked. Ask the owner for a new one.")
-            }
-        };
-        Err(Refusal::new(code, message))
+        self.status(now).refusal().map_or(Ok(()), Err)
     }
 
-    /// Refuses a host that a card or the owner has blocked.
-    pub fn check_not_blocked(&self, wallet: &WalletLimits, host: &Host) -> Result<(), Refusal> {
-        let mut blocked =
-            self.terms().flat_map(|terms| &terms.blocked_hosts).chain(&wallet.blocked_hosts);
-        if blocked.any(|pattern| pattern.matches(host)) {
-            return Err(Refusal::new(
-                Code::HostNotAllowed,
-                format!("{host} is blocked. Use another seller."),
-            ));
-        }
-        Ok(())
+    /// The hosts that any of the cards, or the owner, has blocked.
+    pub fn blocked_hosts<'a>(
+        &'a self,
+        wallet: &'a WalletLimits,
+    ) -> impl Iterator<Item = &'a HostPattern> {
+        self.terms().flat_map(|terms| &terms.blocked_hosts).chain(&wallet.blocked_hosts)
     }
 
     /// Refuses a card that cannot be used on `network` now, whatever it is asked to do.
@@ -170,6 +171,18 @@ impl Lineage {
                 Code::UsesExhausted,
                 "This card has no uses left. Ask the owner for a new one.",
             ));
+        }
+        Ok(())
+    }
+
+    /// Refuses, before any request is made, a site that this card could never pay.
+    pub fn check_may_fetch(&self, host: &Host, now: UnixTime) -> Result<(), Refusal> {
+        self.check_active(now)?;
+        let shuts_out = |terms: &Terms| {
+            terms.hosts.is_some() && terms.merchants.is_none() && !terms.lists_host(host)
+        };
+        if !self.asks_over_limit() && self.terms().any(shuts_out) {
+            return Err(unlisted_host(host));
         }
         Ok(())
     }
@@ -233,7 +246,7 @@ impl Lineage {
         now: UnixTime,
     ) -> Result<(), Refusal> {
         self.check_usable(spend.network, now)?;
-        spend.host.map_or(Ok(()), |host| self.check_not_blocked(wallet, host))?;
+        spend.host.map_or(Ok(()), |host| check_not_blocked(self.blocked_hosts(wallet), host))?;
         if self.terms().any(|terms| terms.pay.is_none()) {
             return Err(Refusal::new(
                 Code::MerchantNotAllowed,
@@ -256,23 +269,34 @@ impl Lineage {
     }
 }
 
+pub fn check_not_blocked<'a>(
+    blocked: impl IntoIterator<Item = &'a HostPattern>,
+    host: &Host,
+) -> Result<(), Refusal> {
+    if blocked.into_iter().any(|pattern| pattern.matches(host)) {
+        return Err(Refusal::new(
+            Code::HostNotAllowed,
+            format!("{host} is blocked. Use another seller."),
+        ));
+    }
+    Ok(())
+}
+
 fn unlisted(terms: &Terms, spend: &Spend<'_>) -> Option<Refusal> {
-    let by_address = terms.merchants.iter().flatten().any(|merchant| *merchant == spend.to);
-    let by_host = spend
-        .host
-        .is_some_and(|host| terms.hosts.iter().flatten().any(|listed| listed.matches(host)));
-    if !terms.limits_payees() || by_address || by_host {
+    if terms.lists_payee(spend.to, spend.host) {
         return None;
     }
     Some(match (spend.host, &terms.hosts) {
-        (Some(host), Some(_)) => {
-            Refusal::new(Code::HostNotAllowed, format!("{host} is not one of the card's sellers."))
-        }
+        (Some(host), Some(_)) => unlisted_host(host),
         _ => Refusal::new(
             Code::MerchantNotAllowed,
             format!("{} is not one of the card's payees.", spend.to),
         ),
     })
+}
+
+fn unlisted_host(host: &Host) -> Refusal {
+    Refusal::new(Code::HostNotAllowed, format!("{host} is not one of the card's sellers."))
 }
 
 fn tighten<T: Ord + Copy>(tightest: &mut Option<T>, other: Option<T>) {

@@ -67,6 +67,12 @@ impl HostPattern {
     }
 }
 
+impl From<&Host> for HostPattern {
+    fn from(host: &Host) -> Self {
+        Self { subdomains: false, name: host.name.clone(), port: Some(host.port) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("is not a host; write it like api.example.com, *.example.org or 127.0.0.1:8123")]
 pub struct HostError;

@@ -10,6 +10,7 @@ mod money;
 pub mod narrow;
 mod payment;
 mod refusal;
+pub mod request;
 mod secret;
 pub mod terms;
 pub mod text;

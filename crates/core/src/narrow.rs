@@ -1,7 +1,7 @@
 //! How one set of terms fits inside another: a sub-card in its parent, an edit in the old terms.
 
 use crate::terms::{PayTerms, Window};
-use crate::{Code, DAY_SECS, Refusal, Terms, UnixTime};
+use crate::{Code, DAY_SECS, HostPattern, Refusal, Terms, UnixTime};
 
 /// Fills in what a sub-card's terms leave out from its parent's.
 pub fn inherit(child: Terms, parent: &Terms, now: UnixTime) -> Terms {
@@ -81,10 +81,6 @@ fn wider_fields(
     let rates_fit =
         outer.rates().iter().all(|outer| inner.rates().iter().any(|own| fits(*own, *outer)));
     let drops_pay = inner.pay.is_none();
-    let blocks_kept = outer
-        .blocked_hosts
-        .iter()
-        .all(|blocked| inner.blocked_hosts.iter().any(|own| own.covers(blocked)));
     let checks = [
         ("pay", drops_pay || outer.pay.is_some()),
         ("pay.period", drops_pay || period_fits),
@@ -93,7 +89,7 @@ fn wider_fields(
         ("perTxMax", capped_by(inner.per_tx_max, outer.per_tx_max)),
         ("merchants", merchants_fit(inner, outer)),
         ("hosts", hosts_fit(inner, outer)),
-        ("blockedHosts", blocks_kept),
+        ("blockedHosts", blocks_all(&inner.blocked_hosts, &outer.blocked_hosts)),
         ("contract", inner.contract.is_none() || inner.contract == outer.contract),
         ("expiry", capped_by(inner.expiry, outer.expiry)),
         ("maxUses", capped_by(inner.max_uses, outer.max_uses)),
@@ -109,8 +105,12 @@ fn wider_fields(
 }
 
 /// `None` stands for no limit.
-fn capped_by<T: Ord>(inner: Option<T>, outer: Option<T>) -> bool {
+pub(crate) fn capped_by<T: Ord>(inner: Option<T>, outer: Option<T>) -> bool {
     outer.is_none_or(|outer| inner.is_some_and(|inner| inner <= outer))
+}
+
+pub(crate) fn blocks_all(own: &[HostPattern], required: &[HostPattern]) -> bool {
+    required.iter().all(|blocked| own.iter().any(|pattern| pattern.covers(blocked)))
 }
 
 fn merchants_fit(inner: &Terms, outer: &Terms) -> bool {

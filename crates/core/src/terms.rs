@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Addr, Code, DAY_SECS, HostPattern, Refusal, UnixTime, Usdc};
+use crate::{Addr, Code, DAY_SECS, Host, HostPattern, Refusal, UnixTime, Usdc};
 
 const MAX_LIST_ITEMS: usize = 200;
 /// Each payee of a `chainOnly` card adds calldata, and so fee, to every payment.
@@ -137,12 +137,38 @@ impl Terms {
         self.merchants.is_some() || self.hosts.is_some()
     }
 
+    /// A payment must match one of the two lists, where there is any.
+    pub fn lists_payee(&self, to: Addr, host: Option<&Host>) -> bool {
+        !self.limits_payees()
+            || self.merchants.iter().flatten().any(|merchant| *merchant == to)
+            || host.is_some_and(|host| self.lists_host(host))
+    }
+
+    pub fn lists_host(&self, host: &Host) -> bool {
+        self.hosts.iter().flatten().any(|listed| listed.matches(host))
+    }
+
     /// The most that may lie idle with the card's payer: a tenth of the budget, at most 5 USDC.
     pub fn float_ceiling(&self) -> Usdc {
         let budget = self.period().map(|period| period.amount).into_iter().chain(self.lifetime());
         match budget.min() {
             Some(budget) if !self.is_chain_only() => budget.divided_by(10).min(MAX_FLOAT),
             _ => Usdc::ZERO,
+        }
+    }
+
+    /// The part of a root card's terms that goes into its caveats.
+    pub fn chain_enforced(&self) -> Self {
+        let pinned = self.is_chain_only();
+        Self {
+            pay: self.pay.as_ref().map(|pay| PayTerms { rates: Vec::new(), ..pay.clone() }),
+            merchants: self.merchants.clone().filter(|_| pinned),
+            contract: self.contract.clone(),
+            expiry: self.expiry,
+            max_uses: self.max_uses.filter(|_| pinned || self.contract.is_some()),
+            networks: self.networks.clone(),
+            chain_only: pinned.then_some(true),
+            ..Self::default()
         }
     }
 

@@ -4,6 +4,7 @@ use alloy_primitives::B256;
 use serde::{Deserialize, Serialize};
 
 use crate::decide::CardStatus;
+use crate::narrow;
 use crate::{
     Addr, Code, HostPattern, PaymentId, PaymentKind, PaymentState, Rail, Refusal, Secret, Status,
     Terms, UnixTime, Usdc,
@@ -66,6 +67,8 @@ sparse! {
         content: String,
         /// `base64` where the content is not text.
         content_encoding: String,
+        /// Set where `content` is a whole image that a model or a window can show.
+        image_type: String,
         content_bytes: u64,
         /// Where the next page of the content starts.
         next_offset: u64,
@@ -144,7 +147,19 @@ pub struct AgentCard {
     /// The account's USDC, as last read from the chain.
     pub balance: Usdc,
     pub subcards: Vec<SubcardLine>,
-    pub recent_charges: Vec<PaymentView>,
+    pub recent_charges: Vec<Charge>,
+}
+
+/// A payment in brief. `history` gives the rest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Charge {
+    pub payment_id: PaymentId,
+    pub kind: PaymentKind,
+    pub status: Status,
+    pub amount: Usdc,
+    pub fee: Usdc,
+    pub to: Option<Addr>,
+    pub memo: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -270,6 +285,25 @@ pub struct Limits {
     pub blocked_hosts: Vec<HostPattern>,
 }
 
+impl Limits {
+    const MAX_BLOCKED_HOSTS: usize = 500;
+
+    pub fn validate(&self) -> Result<(), Refusal> {
+        if self.blocked_hosts.len() > Self::MAX_BLOCKED_HOSTS {
+            return Err(Refusal::invalid(
+                "blocked_hosts",
+                format!("can list at most {} hosts", Self::MAX_BLOCKED_HOSTS),
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn is_looser_than(&self, current: &Self) -> bool {
+        !narrow::capped_by(self.daily_cap, current.daily_cap)
+            || !narrow::blocks_all(&self.blocked_hosts, &current.blocked_hosts)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KeyStoreKind {
@@ -303,4 +337,18 @@ pub enum PassphraseNeed {
     /// Without it the change holds in the app; with it, on-chain too.
     Optional,
     Required,
+}
+
+/// One result of `discover`. Its text is the seller's own, and only a live 402 binds the price.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub url: String,
+    pub method: String,
+    pub description: String,
+    pub input: Option<serde_json::Value>,
+    pub price: Option<Usdc>,
+    /// Whether this card could pay it now, without asking the owner.
+    pub payable: bool,
+    /// Why not.
+    pub code: Option<Code>,
 }

@@ -30,21 +30,24 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// One line for each term, with who enforces it. The app alone enforces a sub-card's own terms.
+/// One line for each term, with who enforces it. `signed` is what the card's delegation was signed
+/// for; a sub-card has none, and a term that was tightened since is the app's to keep.
 pub fn describe(
     terms: &Terms,
-    is_subcard: bool,
+    signed: Option<&Terms>,
     date: impl Fn(UnixTime) -> String,
 ) -> Vec<TermLine> {
     let app = Enforcer::App;
-    let chain = if is_subcard { app } else { Enforcer::Chain };
-    let pinned = if terms.is_chain_only() { chain } else { app };
+    let on_chain = signed.map(Terms::chain_enforced);
+    let chain_if = |same: &dyn Fn(&Terms) -> bool| {
+        if on_chain.as_ref().is_some_and(same) { Enforcer::Chain } else { app }
+    };
     let mut lines = Vec::new();
     let mut say = |enforcer: Enforcer, text: String| lines.push(TermLine { text, enforcer });
 
     if let Some(period) = terms.period() {
         say(
-            chain,
+            chain_if(&|signed| signed.period() == Some(period)),
             format!(
                 "Spends up to {} USDC every {}, fees included",
                 period.amount,
@@ -53,7 +56,10 @@ pub fn describe(
         );
     }
     if let Some(cap) = terms.lifetime() {
-        say(chain, format!("Spends up to {cap} USDC in all, fees included"));
+        say(
+            chain_if(&|signed| signed.lifetime() == Some(cap)),
+            format!("Spends up to {cap} USDC in all, fees included"),
+        );
     }
     for rate in terms.rates() {
         say(app, format!("At most {} USDC in any {}", rate.amount, span(rate.seconds)));
@@ -64,7 +70,8 @@ pub fn describe(
     if terms.pay.is_some() {
         let merchants = terms.merchants.iter().flatten().map(ToString::to_string);
         let payees = list(merchants.chain(terms.hosts.iter().flatten().map(ToString::to_string)));
-        let enforcer = if terms.merchants.is_some() { pinned } else { app };
+        let enforcer =
+            chain_if(&|signed| signed.merchants.is_some() && signed.merchants == terms.merchants);
         match (terms.limits_payees(), payees.is_empty()) {
             (false, _) => say(app, "Pays anyone".to_owned()),
             (true, true) => say(enforcer, "Pays no one unless you approve".to_owned()),
@@ -76,10 +83,11 @@ pub fn describe(
     }
     if let Some(uses) = terms.max_uses {
         say(
-            pinned,
+            chain_if(&|signed| signed.max_uses == Some(uses)),
             format!("Works {}", if uses == 1 { "once".to_owned() } else { counted(uses, "time") }),
         );
     }
+    let chain = chain_if(&|signed| signed.expiry == terms.expiry);
     match terms.expiry {
         Some(expiry) => say(chain, format!("Expires {}", date(expiry))),
         None => say(chain, "Works until you revoke it".to_owned()),

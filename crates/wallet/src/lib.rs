@@ -1,0 +1,98 @@
+//! The wallet: store, keys, approvals, rails and reconciler.
+//!
+//! It has two doors. [`Owner`] can do everything. [`CardGate`] trades a token for a
+//! [`CardHandle`], which can only spend within a card's terms or narrow them.
+
+mod approvals;
+mod books;
+mod callers;
+mod card;
+mod case;
+mod chores;
+mod clock;
+mod engine;
+mod error;
+mod family;
+mod keys;
+mod lifecycle;
+mod link;
+mod owner;
+mod rails;
+mod reconcile;
+mod risk;
+mod store;
+mod views;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use purser_chain::Network;
+use purser_core::view::KeyStoreKind;
+use purser_core::{Addr, Secret};
+use url::Url;
+
+pub use crate::card::{CardGate, CardHandle, Subcard};
+use crate::engine::Engine;
+pub use crate::error::{Error, OpenError, Result};
+pub use crate::owner::Owner;
+pub use crate::views::mcp_url;
+
+pub struct Config {
+    /// The caller makes sure that no other process uses it.
+    pub folder: PathBuf,
+    /// The first is the main one.
+    pub networks: Vec<Network>,
+    /// Where the MCP server listens: cards are told of it, and can never fetch from it.
+    pub mcp_port: u16,
+    /// Set for play money.
+    pub sandbox_url: Option<Url>,
+    /// A Bazaar catalogue, above its `/discovery`.
+    pub catalogue: Url,
+    /// Used only if the folder holds no wallet yet.
+    pub new_wallet: NewWallet,
+}
+
+pub struct NewWallet {
+    pub key_store: KeyStoreKind,
+    pub passphrase: Secret,
+}
+
+/// A running wallet. Dropping it stops its background work.
+pub struct Wallet(Arc<Engine>);
+
+impl Wallet {
+    /// Opens or creates the wallet, and takes up whatever was open when it last ran.
+    pub async fn open(config: Config) -> Result<Self, OpenError> {
+        Engine::start(config).await.map(Self)
+    }
+
+    pub fn account(&self) -> Addr {
+        Addr(self.0.account())
+    }
+
+    pub fn owner(&self) -> Owner {
+        Owner::new(Arc::clone(&self.0))
+    }
+
+    pub fn card_gate(&self) -> CardGate {
+        CardGate::new(Arc::clone(&self.0))
+    }
+
+    /// Reads the chain now, rather than at the next poll.
+    pub async fn refresh(&self) -> Result<()> {
+        let passes = self.0.links.iter().map(|link| reconcile::pass(&self.0, link));
+        futures::future::try_join_all(passes).await.map(drop)
+    }
+
+    /// Stops, and returns once the database is closed.
+    pub async fn close(self) {
+        self.0.stop.cancel();
+        self.0.store.close().await;
+    }
+}
+
+impl Drop for Wallet {
+    fn drop(&mut self) {
+        self.0.stop.cancel();
+    }
+}

@@ -52,6 +52,10 @@ impl Challenge {
         challenge
     }
 
+    pub fn offers_sign_in(&self) -> bool {
+        self.sign_in.is_some()
+    }
+
     /// Proves to the origin that answered that `key` is ours, so that a past purchase is served
     /// again. `None` unless it offers that on one of our chains, in its own name.
     pub fn sign_in(&self, key: &Key, now: UnixTime) -> Option<Credentials> {

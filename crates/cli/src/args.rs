@@ -1,0 +1,158 @@
+//! The command line's grammar.
+
+use clap::{Args, Parser, Subcommand};
+use purser_core::{HostPattern, PaymentId, Usdc};
+use purser_service::{DEFAULT_PORT, DEFAULT_RATE_LIMIT};
+use url::Url;
+
+/// Spending cards for AI agents.
+///
+/// PURSER_HOME moves the data folder. All but `serve` and `sandbox` talk to a running Purser.
+#[derive(Parser)]
+#[command(name = "purser", version)]
+pub struct Cli {
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Read the passphrase from the first line of standard input
+    #[arg(long, global = true)]
+    pub passphrase_stdin: bool,
+    #[command(subcommand)]
+    pub action: Action,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Run the wallet with no desktop
+    Serve(Serve),
+    /// Run only the sandbox, for `serve --sandbox-url`
+    Sandbox {
+        /// 0 picks a free one
+        #[arg(long, default_value_t = 0)]
+        port: u16,
+    },
+    #[command(flatten)]
+    Ask(Ask),
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// Use play money
+    #[arg(long)]
+    pub sandbox: bool,
+    /// Use play money on a sandbox that runs elsewhere
+    #[arg(long, value_name = "URL")]
+    pub sandbox_url: Option<Url>,
+    /// The MCP port; 0 picks a free one
+    #[arg(long, env = "PURSER_PORT", default_value_t = DEFAULT_PORT)]
+    pub port: u16,
+    /// Calls per card per minute; 0 lifts the limit
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_RATE_LIMIT)]
+    pub rate_limit: u32,
+}
+
+/// What is asked of a running wallet.
+#[derive(Subcommand)]
+pub enum Ask {
+    /// Show the balance, and what is at risk
+    Status,
+    /// Issue, list and control cards
+    #[command(subcommand)]
+    Card(CardAction),
+    /// List the requests that wait for you
+    Approvals,
+    /// Pay a waiting request
+    Approve {
+        payment_id: PaymentId,
+        /// Also add its seller to the card's payees
+        #[arg(long)]
+        allow_seller: bool,
+    },
+    /// Refuse a waiting request
+    Deny {
+        #[arg(required_unless_present = "all")]
+        payment_id: Option<PaymentId>,
+        /// Also freeze the card that asked
+        #[arg(long)]
+        freeze: bool,
+        /// Refuse every waiting request
+        #[arg(long, conflicts_with_all = ["payment_id", "freeze"])]
+        all: bool,
+    },
+    /// List payments, newest first
+    Ledger {
+        /// Only this card and its sub-cards
+        #[arg(long, value_name = "ID")]
+        card: Option<String>,
+        /// Print CSV
+        #[arg(long, conflicts_with = "json")]
+        csv: bool,
+        /// At most this many [default: 50 in a table, otherwise all]
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
+    },
+    /// Show or set the daily cap on one-click approvals; 0 turns them off
+    Allowance {
+        #[arg(allow_hyphen_values = true)]
+        amount: Option<Usdc>,
+    },
+    /// Show or set the limits over all cards
+    Limits {
+        /// The most that all cards may spend in any 24 hours
+        #[arg(long, value_name = "USDC", allow_hyphen_values = true)]
+        daily_cap: Option<Usdc>,
+        /// Remove the daily cap
+        #[arg(long, conflicts_with = "daily_cap")]
+        no_daily_cap: bool,
+        /// Add a host that no card may reach
+        #[arg(long, value_name = "HOST")]
+        block: Vec<HostPattern>,
+        /// Take a host off the block list
+        #[arg(long, value_name = "HOST")]
+        unblock: Vec<HostPattern>,
+    },
+    /// Freeze every card
+    FreezeAll,
+    /// Revoke every card and the allowance, on-chain too
+    RevokeAll,
+    /// Send with the passphrase the revocations that the guardian could not
+    FinishRevoking,
+    /// Revoke everything, and replace the guardian and every token
+    Reset,
+}
+
+/// A card is named by its id, or by its name.
+#[derive(Subcommand)]
+pub enum CardAction {
+    /// Sign a new card, and print its token
+    Issue {
+        #[arg(long)]
+        name: String,
+        /// JSON, or @FILE
+        #[arg(long)]
+        terms: String,
+    },
+    /// List cards
+    List,
+    /// Show a card, with its delegation
+    Show { card: String },
+    /// Stop a card until it is unfrozen
+    Freeze { card: String },
+    /// Let a frozen card pay again
+    Unfreeze { card: String },
+    /// End a card for good, on-chain too
+    Revoke { card: String },
+    /// Replace a card's token
+    Rotate { card: String },
+    /// Print a card's token
+    Reveal { card: String },
+    /// Change a card's name or terms, keeping its token, history and usage
+    Edit {
+        card: String,
+        #[arg(long, required_unless_present = "terms")]
+        name: Option<String>,
+        /// All of the new terms: JSON, or @FILE
+        #[arg(long)]
+        terms: Option<String>,
+    },
+}

@@ -1,0 +1,147 @@
+//! Turns each command into requests to the running wallet.
+
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use purser_core::command::{Command, Proposal};
+use purser_core::request::DEFAULT_WAIT_SECS;
+use purser_core::view::{Approval, CardDetail, CardView, PaymentView, WalletStatus};
+use purser_core::{Code, PaymentId, Refusal, Status, Terms, words};
+
+use crate::args::{Ask, CardAction};
+use crate::session::Session;
+use crate::{ledger, show};
+
+const MAX_TERMS_BYTES: u64 = 256 * 1024;
+const OUTCOME_POLL: Duration = Duration::from_millis(50);
+
+pub async fn run(mut session: Session, request: Ask) -> anyhow::Result<()> {
+    let output = session.output;
+    match request {
+        Ask::Status => session.print(Command::Status, show::status).await,
+        Ask::Card(action) => card(session, action).await,
+        Ask::Approvals => {
+            session
+                .print(Command::Approvals, |waiting: &Vec<Approval>| show::approvals(waiting))
+                .await
+        }
+        Ask::Approve { payment_id, allow_seller } => {
+            approve(session, payment_id, allow_seller).await
+        }
+        Ask::Deny { payment_id: Some(payment_id), freeze, .. } => {
+            session.print(Command::Deny { payment_id, freeze }, show::payment).await
+        }
+        Ask::Deny { payment_id: None, .. } => {
+            session
+                .print(Command::DenyAll, |count| {
+                    format!("Denied {}.", words::counted(*count, "request"))
+                })
+                .await
+        }
+        Ask::Ledger { card, csv, limit } => ledger::print(session, card, csv, limit).await,
+        Ask::Allowance { amount: None } => session.print(Command::Status, show::allowance).await,
+        Ask::Allowance { amount: Some(amount) } => output
+            .print(&session.propose(Proposal::SetAllowance { amount }).await?, show::allowance),
+        Ask::Limits { daily_cap, no_daily_cap, block, unblock } => {
+            let current = session.run::<WalletStatus>(Command::Status).await?.limits;
+            let mut limits = current.clone();
+            limits.daily_cap = daily_cap.or(limits.daily_cap).filter(|_| !no_daily_cap);
+            limits.blocked_hosts.retain(|host| !unblock.contains(host) && !block.contains(host));
+            limits.blocked_hosts.extend(block);
+            let command =
+                if limits == current { Command::Status } else { Command::SetLimits(limits) };
+            session.print(command, show::limits).await
+        }
+        Ask::FreezeAll => {
+            session
+                .print(Command::FreezeAll, |_: &WalletStatus| "Every card is frozen.".to_owned())
+                .await
+        }
+        Ask::RevokeAll => session.print(Command::RevokeAll, show::revoked_all).await,
+        Ask::FinishRevoking => {
+            output.print(&session.propose(Proposal::FinishRevoking).await?, show::status)
+        }
+        Ask::Reset => output.print(&session.propose(Proposal::Reset).await?, show::revoked_all),
+    }
+}
+
+async fn card(mut session: Session, action: CardAction) -> anyhow::Result<()> {
+    let output = session.output;
+    match action {
+        CardAction::Issue { name, terms } => output.print(
+            &session.propose(Proposal::IssueCard { name, terms: read_terms(&terms)? }).await?,
+            show::access,
+        ),
+        CardAction::List => {
+            session.print(Command::Cards, |cards: &Vec<CardView>| show::cards(cards)).await
+        }
+        CardAction::Show { card } => session.print(Command::Card { card }, show::card_detail).await,
+        CardAction::Freeze { card } => {
+            session.print(Command::Freeze { card }, show::card_state).await
+        }
+        CardAction::Unfreeze { card } => {
+            session.print(Command::Unfreeze { card }, show::card_state).await
+        }
+        CardAction::Revoke { card } => {
+            session.print(Command::Revoke { card }, show::card_state).await
+        }
+        CardAction::Rotate { card } => session.print(Command::Rotate { card }, show::access).await,
+        CardAction::Reveal { card } => session.print(Command::Reveal { card }, show::access).await,
+        CardAction::Edit { card, name, terms } => {
+            let current = session.run::<CardDetail>(Command::Card { card }).await?.card;
+            let terms = terms.map_or(Ok(current.terms), |terms| read_terms(&terms))?;
+            let edit = Proposal::EditCard {
+                card: current.card_id,
+                name: name.unwrap_or(current.name),
+                terms,
+            };
+            output.print(&session.propose(edit).await?, show::card_state)
+        }
+    }
+}
+
+/// Waits for the outcome, as the owner wants to know that it was paid.
+async fn approve(
+    mut session: Session,
+    payment_id: PaymentId,
+    allow_seller: bool,
+) -> anyhow::Result<()> {
+    let mut payment: PaymentView =
+        session.propose(Proposal::Approve { payment_id, allow_seller }).await?;
+    let until = Instant::now() + Duration::from_secs(DEFAULT_WAIT_SECS);
+    while payment.status == Status::Pending
+        && payment.http_status.is_none()
+        && payment.code.is_none()
+        && Instant::now() < until
+    {
+        tokio::time::sleep(OUTCOME_POLL).await;
+        payment = session.run(Command::Payment { payment_id, offset: 0 }).await?;
+    }
+    if payment.status == Status::Failed {
+        let cause = payment.message.unwrap_or_default();
+        return Err(Refusal::new(
+            payment.code.unwrap_or(Code::Unavailable),
+            format!("{payment_id} was approved, but not paid. {cause}"),
+        )
+        .into());
+    }
+    session.output.print(&payment, show::payment)
+}
+
+fn read_terms(argument: &str) -> Result<Terms, Refusal> {
+    let Some(path) = argument.strip_prefix('@') else { return Terms::parse(argument) };
+    let unusable = |problem: &dyn std::fmt::Display| {
+        Refusal::new(
+            Code::InvalidTerms,
+            format!("The terms file {path} cannot be read: {problem}."),
+        )
+    };
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_TERMS_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| unusable(&error))?;
+    if bytes.len() as u64 > MAX_TERMS_BYTES {
+        return Err(unusable(&"it is larger than 256 KiB"));
+    }
+    Terms::parse(&encoding_rs::UTF_8.decode(&bytes).0)
+}

@@ -1,0 +1,96 @@
+//! One conversation with the running wallet, with the passphrase asked for when it is needed.
+
+use std::io::{self, BufRead, IsTerminal, Read};
+use std::path::Path;
+
+use purser_core::command::{Command, Proposal};
+use purser_core::view::{PassphraseNeed, Prompt};
+use purser_core::{Code, Refusal, Secret};
+use purser_service::Client;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::output::Output;
+use crate::show;
+
+const MAX_PASSPHRASE_BYTES: u64 = 4_096;
+
+pub struct Session {
+    pub output: Output,
+    client: Client,
+    passphrase_stdin: bool,
+}
+
+impl Session {
+    pub async fn open(
+        home: &Path,
+        passphrase_stdin: bool,
+        output: Output,
+    ) -> Result<Self, Refusal> {
+        Ok(Self { output, client: Client::connect(home).await?, passphrase_stdin })
+    }
+
+    /// The wallet says which commands take the passphrase.
+    pub async fn run<T: DeserializeOwned>(&mut self, command: Command) -> Result<T, Refusal> {
+        match self.client.run(command.clone(), None).await {
+            Err(refusal) if refusal.code == Code::PassphraseRequired => {
+                let passphrase = self.passphrase("Passphrase: ")?;
+                self.client.run(command, Some(passphrase)).await
+            }
+            answer => answer,
+        }
+    }
+
+    pub async fn print<T: DeserializeOwned + Serialize>(
+        &mut self,
+        command: Command,
+        in_words: impl FnOnce(&T) -> String,
+    ) -> anyhow::Result<()> {
+        let answer = self.run(command).await?;
+        self.output.print(&answer, in_words)
+    }
+
+    /// Shows what a proposal does, then confirms it.
+    pub async fn propose<T: DeserializeOwned>(&mut self, proposal: Proposal) -> Result<T, Refusal> {
+        let prompt: Prompt = self.run(Command::Prepare(Box::new(proposal))).await?;
+        let at_terminal = !self.passphrase_stdin && io::stdin().is_terminal();
+        if at_terminal || !self.output.json {
+            eprintln!("{}", show::prompt(&prompt));
+        }
+        let passphrase = match prompt.passphrase {
+            PassphraseNeed::Required => Some(self.passphrase("Passphrase: ")?),
+            PassphraseNeed::Optional if at_terminal || self.passphrase_stdin => {
+                Some(self.passphrase(
+                    "Passphrase, to tighten it on-chain too (Enter for the app only): ",
+                )?)
+                .filter(|typed| !typed.expose().is_empty())
+            }
+            PassphraseNeed::Optional | PassphraseNeed::None => None,
+        };
+        self.client.run(Command::Confirm { prompt_id: prompt.prompt_id, passphrase }, None).await
+    }
+
+    fn passphrase(&self, question: &str) -> Result<Secret, Refusal> {
+        let typed = if self.passphrase_stdin {
+            io::stdin()
+                .lock()
+                .take(MAX_PASSPHRASE_BYTES)
+                .lines()
+                .next()
+                .unwrap_or_else(|| Ok(String::new()))
+        } else if io::stdin().is_terminal() {
+            rpassword::prompt_password(question)
+        } else {
+            return Err(Refusal::new(
+                Code::PassphraseRequired,
+                "This needs the passphrase. Run it in a terminal, or pass --passphrase-stdin.",
+            ));
+        };
+        typed.map(Secret::from).map_err(|error| {
+            Refusal::new(
+                Code::PassphraseRequired,
+                format!("The passphrase could not be read: {error}."),
+            )
+        })
+    }
+}

@@ -1,0 +1,260 @@
+//! The wallet's views in words. Every cell passes through [`text::visible`], so that no agent's
+//! text can move the cursor or forge a line.
+
+use std::fmt::Display;
+
+use comfy_table::{Table, presets};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use purser_core::view::{
+    Approval, CardAccess, CardDetail, CardView, Enforcer, PaymentView, Prompt, TermLine,
+    WalletStatus,
+};
+use purser_core::{UnixTime, text, words};
+use serde::Serialize;
+
+const MEMO_CHARS: usize = 40;
+
+/// An enum's name, as JSON has it.
+pub fn name(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+pub fn status(status: &WalletStatus) -> String {
+    let play = if status.play_money { " (play money)" } else { "" };
+    let mut rows = vec![
+        ["Account".to_owned(), format!("{} on {}{play}", status.account, status.network)],
+        ["Balance".to_owned(), format!("{} USDC, and {} in floats", status.balance, status.floats)],
+        ["Held".to_owned(), format!("{} USDC", status.held)],
+        ["Available".to_owned(), format!("{} USDC", status.available)],
+        [
+            "At risk".to_owned(),
+            format!(
+                "{} USDC, refilling by up to {} a day",
+                status.at_risk, status.at_risk_refill_per_day
+            ),
+        ],
+    ];
+    rows.extend(
+        status
+            .at_risk_by_source
+            .iter()
+            .map(|line| [String::new(), format!("{}: {}", line.label, line.amount)]),
+    );
+    rows.push(["Allowance".to_owned(), allowance(status)]);
+    rows.push(["Waiting".to_owned(), words::counted(status.approvals_waiting, "request")]);
+    rows.push(["MCP".to_owned(), status.mcp_url.clone()]);
+    rows.extend(
+        status.revoking_all.then(|| {
+            ["Revoking".to_owned(), "everything; it has not landed on-chain yet".to_owned()]
+        }),
+    );
+    rows.extend(status.problems.iter().map(|problem| ["Problem".to_owned(), problem.clone()]));
+    table(None, rows)
+}
+
+pub fn allowance(status: &WalletStatus) -> String {
+    match status.allowance.is_zero() {
+        true => "Off: every approval takes the passphrase".to_owned(),
+        false => format!(
+            "{} USDC a day by one click; {} is ready now",
+            status.allowance, status.allowance_remaining
+        ),
+    }
+}
+
+pub fn limits(status: &WalletStatus) -> String {
+    let cap = status
+        .limits
+        .daily_cap
+        .map_or("none".to_owned(), |cap| format!("{cap} USDC in any 24 hours"));
+    let blocked = Some(words::list(&status.limits.blocked_hosts)).filter(|hosts| !hosts.is_empty());
+    table(
+        None,
+        [
+            ["Daily cap".to_owned(), cap],
+            ["Blocked".to_owned(), blocked.unwrap_or("none".to_owned())],
+        ],
+    )
+}
+
+pub fn revoked_all(status: &WalletStatus) -> String {
+    let on_chain = if status.revoking_all {
+        " It is on its way on-chain; `purser status` shows when it has landed."
+    } else {
+        ""
+    };
+    format!("Every card is revoked.{on_chain}")
+}
+
+pub fn cards(cards: &[CardView]) -> String {
+    fn add(cards: &[CardView], parent: Option<&str>, depth: usize, rows: &mut Vec<[String; 6]>) {
+        for card in cards.iter().filter(|card| card.parent_id.as_deref() == parent) {
+            let name = format!("{}{}", "  ".repeat(depth), card.name);
+            let resets = card.period_resets_at.map(time);
+            rows.push([
+                card.card_id.clone(),
+                name,
+                state(card),
+                or_dash(card.available),
+                card.spent.to_string(),
+                or_dash(resets),
+            ]);
+            add(cards, Some(&card.card_id), depth + 1, rows);
+        }
+    }
+    if cards.is_empty() {
+        return "No cards yet. Make one with `purser card issue`.".to_owned();
+    }
+    let mut rows = Vec::new();
+    add(cards, None, 0, &mut rows);
+    table(Some(["ID", "NAME", "STATUS", "AVAILABLE", "SPENT", "RESETS"]), rows)
+}
+
+pub fn card_state(card: &CardView) -> String {
+    format!("{} ({}) is {}.", text::visible(&card.name), card.card_id, state(card))
+}
+
+pub fn card_detail(detail: &CardDetail) -> String {
+    let card = &detail.card;
+    let facts = [
+        ("Available", or_dash(card.available)),
+        ("Held", card.held.to_string()),
+        ("Spent", card.spent.to_string()),
+        ("Float", card.float.to_string()),
+        ("Resets", or_dash(card.period_resets_at.map(time))),
+        ("Uses left", or_dash(card.uses_remaining)),
+        ("Payer", detail.payer.to_string()),
+        ("Delegation", detail.delegation_hash.to_string()),
+    ];
+    format!(
+        "{}\n\n{}\n\n{}",
+        card_state(card),
+        terms(&detail.lines),
+        table(None, facts.map(|(label, fact)| [label.to_owned(), fact]))
+    )
+}
+
+pub fn access(access: &CardAccess) -> String {
+    let rows = [
+        ("Card", &*access.card_id),
+        ("MCP", &access.mcp_url),
+        ("Token", access.token.expose()),
+        ("Or by URL", access.card_url.expose()),
+    ];
+    table(None, rows.map(|(label, value)| [label.to_owned(), value.to_owned()]))
+}
+
+pub fn prompt(prompt: &Prompt) -> String {
+    let mut parts = vec![text::visible(&prompt.title), terms(&prompt.lines)];
+    if !prompt.signs.is_empty() {
+        let signs = prompt
+            .signs
+            .iter()
+            .map(|authority| format!("  {}: {}", authority.holder, authority.rules.join("; ")));
+        parts.push(format!("Your key signs:\n{}", signs.collect::<Vec<_>>().join("\n")));
+        parts.push(format!("This adds up to {} USDC to what is at risk.", prompt.adds_at_risk));
+    }
+    parts.join("\n\n") + "\n"
+}
+
+pub fn approvals(waiting: &[Approval]) -> String {
+    let describe = |request: &Approval| {
+        let payee = match (request.payee.changed_from, request.payee.payments) {
+            (Some(old), _) => format!("changed from {old}"),
+            (None, 0) => "new payee".to_owned(),
+            (None, count) => format!("paid {} before", words::counted(count, "time")),
+        };
+        let mut rows = vec![
+            [
+                "Request".to_owned(),
+                format!(
+                    "{} ({}), lapses {}",
+                    request.payment_id,
+                    name(request.kind),
+                    time(request.lapses_at)
+                ),
+            ],
+            ["Amount".to_owned(), format!("{} USDC, and a fee of {}", request.amount, request.fee)],
+            ["To".to_owned(), format!("{} ({payee})", request.to)],
+            ["Card".to_owned(), format!("{} ({})", request.card_name, request.card_id)],
+        ];
+        rows.extend(request.origin.iter().map(|origin| ["Asked by".to_owned(), origin.clone()]));
+        rows.extend(
+            request.reasons.iter().map(|reason| ["Because".to_owned(), reason.message.clone()]),
+        );
+        rows.extend(
+            request.memo.iter().map(|memo| ["Agent says".to_owned(), format!("\"{memo}\"")]),
+        );
+        table(None, rows)
+    };
+    if waiting.is_empty() {
+        "Nothing waits for you.".to_owned()
+    } else {
+        waiting.iter().map(describe).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+pub fn payment(payment: &PaymentView) -> String {
+    ledger(std::slice::from_ref(payment))
+}
+
+pub fn ledger(payments: &[PaymentView]) -> String {
+    let row = |payment: &PaymentView| {
+        let undelivered =
+            payment.state.is_some_and(|state| state.is_paid()) && payment.delivered == Some(false);
+        [
+            or_dash(payment.created_at.map(time)),
+            or_dash(payment.payment_id),
+            or_dash(payment.card_name.as_ref()),
+            name(payment.kind),
+            or_dash(payment.to.map(|to| to.short())),
+            or_dash(payment.amount),
+            or_dash(payment.fee),
+            if undelivered { "paid, not delivered".to_owned() } else { name(payment.state) },
+            payment.memo.as_deref().map(|memo| text::excerpt(memo, MEMO_CHARS)).unwrap_or_default(),
+        ]
+    };
+    if payments.is_empty() {
+        return "No payments yet.".to_owned();
+    }
+    table(
+        Some(["TIME", "ID", "CARD", "KIND", "TO", "AMOUNT", "FEE", "STATE", "AGENT'S MEMO"]),
+        payments.iter().map(row),
+    )
+}
+
+fn state(card: &CardView) -> String {
+    name(card.status) + if card.live_on_chain { ", still live on-chain" } else { "" }
+}
+
+fn terms(lines: &[TermLine]) -> String {
+    let enforcer =
+        |line: &TermLine| if line.enforcer == Enforcer::Chain { "[chain]" } else { "[app]" };
+    table(None, lines.iter().map(|line| [enforcer(line).to_owned(), line.text.clone()]))
+}
+
+fn time(time: UnixTime) -> String {
+    let moment = i64::try_from(time).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
+    or_dash(
+        moment
+            .map(|moment| moment.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M")),
+    )
+}
+
+fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
+
+fn table<const N: usize>(
+    header: Option<[&str; N]>,
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table
+        .load_preset(presets::NOTHING)
+        .add_rows(header)
+        .add_rows(rows.into_iter().map(|row| row.map(|cell| text::visible(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}

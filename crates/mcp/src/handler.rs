@@ -1,0 +1,102 @@
+//! The protocol's side of the tools.
+
+use std::sync::Arc;
+
+use axum::http::header;
+use axum::http::request::Parts;
+use purser_wallet::CardHandle;
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, Implementation, InitializeRequestParams,
+    InitializeResult, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+
+use crate::callers::Callers;
+use crate::tools::{self, Tool};
+
+/// An edit of the card changes its tools, so hosts may keep the list only briefly.
+const TOOL_LIST_TTL_MS: u64 = 60_000;
+const INSTRUCTIONS: &str = "This is a spending card: it pays in USDC within terms that its owner set. \
+    Amounts are decimal strings such as \"1.50\". Give each payment an idempotency_key. \
+    When a result is pending or approval_required, do not pay again: call check_payment.";
+
+#[derive(Clone)]
+pub(crate) struct Handler {
+    callers: Arc<Callers>,
+}
+
+impl Handler {
+    pub fn new(callers: Arc<Callers>) -> Self {
+        Self { callers }
+    }
+}
+
+/// The card that the request's token opened, and its user agent.
+fn caller(context: &RequestContext<RoleServer>) -> Result<(&CardHandle, &str), ErrorData> {
+    let parts = context.extensions.get::<Parts>();
+    let user_agent = parts.and_then(|parts| parts.headers.get(header::USER_AGENT)?.to_str().ok());
+    let card = parts
+        .and_then(|parts| parts.extensions.get())
+        .ok_or_else(|| ErrorData::internal_error("no card", None))?;
+    Ok((card, user_agent.unwrap_or_default()))
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("purser", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn initialize(
+        &self,
+        request: InitializeRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<InitializeResult, ErrorData> {
+        let (card, user_agent) = caller(&context)?;
+        self.callers.introduce(card, user_agent, &request.client_info.name);
+        self.negotiate_initialize(&request)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let terms = caller(&context)?
+            .0
+            .terms()
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        Ok(ListToolsResult {
+            ttl_ms: Some(TOOL_LIST_TTL_MS),
+            cache_scope: Some(CacheScope::Private),
+            ..ListToolsResult::with_all_items(tools::listed_for(&terms))
+        })
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let (card, user_agent) = caller(&context)?;
+        let tool = Tool::named(&request.name)
+            .ok_or_else(|| ErrorData::invalid_params("Purser has no such tool.", None))?;
+        if let Err(refusal) = self.callers.count_call(card) {
+            return Ok(tools::refused(refusal).into());
+        }
+        let stated = context.meta.client_info();
+        let client = self.callers.client_name(
+            card,
+            user_agent,
+            stated.as_ref().map(|client| client.name.as_str()),
+        );
+        // Dropping the call is what tells the wallet that its caller has gone.
+        let call = tool.call(card.clone().used_by(client), request.arguments.unwrap_or_default());
+        let result = context.ct.run_until_cancelled(call).await;
+        result
+            .map(Into::into)
+            .ok_or_else(|| ErrorData::internal_error("The call was cancelled.", None))
+    }
+}

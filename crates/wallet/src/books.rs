@@ -1,0 +1,206 @@
+//! A payment's moves from state to state, each with its entries in the tallies.
+//!
+//! Every rail books through these, so a hold is made, spent or given back in one way only.
+
+use std::sync::Arc;
+
+use purser_chain::{Block, Landing, Proof};
+use purser_core::{PaymentState, Refusal, UnixTime, Usdc};
+
+use crate::Result;
+use crate::engine::Engine;
+use crate::family::with_ancestors;
+use crate::store::Tx;
+use crate::store::cards::{self, Card, CardId};
+use crate::store::floats::{Float, FloatState};
+use crate::store::payments::{Funding, Leg, Part, Payment};
+use crate::store::sellers;
+use crate::store::tallies::{self, ALLOWANCE, Sign, Tally};
+
+/// A reservation that nothing has signed by then is given up.
+const RESERVATION_SECS: u64 = 15 * 60;
+
+/// Holds `legs` for a payment that holds nothing.
+pub(crate) fn reserve(
+    tx: &Tx<'_>,
+    payment: &mut Payment,
+    legs: Vec<Leg>,
+    now: UnixTime,
+) -> Result<()> {
+    payment.detail.legs = legs;
+    apply_holds(tx, payment, Sign::Plus)?;
+    if payment.state != PaymentState::Reserved || payment.detail.due_at == 0 {
+        payment.detail.due_at = now + RESERVATION_SECS;
+    }
+    payment.enter(PaymentState::Reserved, now);
+    payment.save(tx)
+}
+
+/// Holds `legs` for a payment that holds nothing. Its signatures may leave once `tx` is on disk.
+/// A leg that brings a proof of its own keeps it.
+pub(crate) fn mark_sent(
+    tx: &Tx<'_>,
+    engine: &Engine,
+    payment: &mut Payment,
+    legs: impl IntoIterator<Item = (Leg, Proof)>,
+    deadline: UnixTime,
+) -> Result<()> {
+    let link = engine.link(&payment.network)?;
+    payment.detail.legs = legs
+        .into_iter()
+        .map(|(leg, proof)| Leg { proof: leg.proof.or(Some(proof)), ..leg })
+        .collect();
+    apply_holds(tx, payment, Sign::Plus)?;
+    payment.fee = fees(payment.detail.legs.iter());
+    payment.detail.due_at = deadline;
+    payment.detail.from_block = link.head_number();
+    payment.detail.sealed_request = None;
+    payment.enter(PaymentState::Sent, engine.now());
+    // Should the commit fail, the reconciler drops the entry at its deadline.
+    link.watch(payment);
+    payment.save(tx)
+}
+
+/// Gives back what a payment holds while nothing is signed, to judge it afresh. It is not saved.
+pub(crate) fn release(tx: &Tx<'_>, payment: &mut Payment) -> Result<()> {
+    apply_holds(tx, payment, Sign::Minus)?;
+    payment.detail.legs.clear();
+    Ok(())
+}
+
+/// Ends a payment for which nothing was signed.
+pub(crate) fn close_unsigned(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    payment: &mut Payment,
+    state: PaymentState,
+    problem: Option<Refusal>,
+) -> Result<()> {
+    release(tx, payment)?;
+    payment.fee = Usdc::ZERO;
+    payment.detail.problem = problem;
+    payment.detail.sealed_request = None;
+    close(tx, engine, payment, state)
+}
+
+/// Books what the chain decided. `landings` has one entry for each leg, and `None` for a leg that
+/// is dead at `decided_at`.
+pub(crate) fn settle(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    payment: &mut Payment,
+    landings: &[Option<Landing>],
+    decided_at: Block,
+    finalized: u64,
+) -> Result<()> {
+    for (leg, landing) in payment.detail.legs.iter_mut().zip(landings) {
+        leg.landed_at = landing.map(|landing| landing.block.timestamp);
+    }
+    apply_spending(tx, payment, Sign::Plus)?;
+    apply_holds(tx, payment, Sign::Minus)?;
+
+    let legs = &payment.detail.legs;
+    let landed = || legs.iter().filter(|leg| leg.landed_at.is_some());
+    let is_only_a_fee = legs.iter().all(|leg| leg.part == Part::Fee);
+    let done = landed().any(|leg| leg.part != Part::Fee || is_only_a_fee);
+    payment.fee = fees(landed());
+    let found = || landings.iter().flatten();
+    payment.detail.tx = found().map(|landing| landing.tx).find(|tx| !tx.is_zero());
+    let block =
+        found().map(|landing| landing.block).max_by_key(|block| block.number).unwrap_or(decided_at);
+    payment.block = Some((block.number, block.hash));
+    let state = match (done, block.number <= finalized) {
+        (false, _) => PaymentState::Failed,
+        (true, false) => PaymentState::Confirmed,
+        (true, true) => PaymentState::Final,
+    };
+    if done && payment.detail.delivery.is_none() {
+        payment.detail.problem = None;
+    }
+    close(tx, engine, payment, state)
+}
+
+/// A reorg took a confirmed payment's block away, so it is open again.
+pub(crate) fn unsettle(tx: &Tx<'_>, engine: &Engine, payment: &mut Payment) -> Result<()> {
+    apply_spending(tx, payment, Sign::Minus)?;
+    apply_holds(tx, payment, Sign::Plus)?;
+    payment.detail.legs.iter_mut().for_each(|leg| leg.landed_at = None);
+    payment.fee = fees(payment.detail.legs.iter());
+    (payment.block, payment.detail.tx) = (None, None);
+    payment.enter(PaymentState::Sent, engine.now());
+    engine.link(&payment.network)?.watch(payment);
+    payment.save(tx)
+}
+
+/// Keeps a single-use card's cap set aside for exactly as long as the card is live and unused.
+pub(crate) fn sync_set_aside(tx: &Tx<'_>, id: CardId) -> Result<()> {
+    if !cards::holds_cap(tx, id)? {
+        return Ok(());
+    }
+    let mut card = Card::load(tx, id)?;
+    let unused = !card.is_ended() && Tally::load(tx, id)?.uses == 0;
+    let wanted = card.terms.lifetime().filter(|_| unused).unwrap_or_default();
+    let holders = match card.funding {
+        None => {
+            with_ancestors(tx, card.clone())?.iter().skip(1).map(|ancestor| ancestor.id).collect()
+        }
+        Some(Funding::Allowance) => vec![ALLOWANCE],
+        Some(Funding::Grant(_)) => Vec::new(),
+    };
+    for holder in holders {
+        tallies::hold(tx, holder, Sign::Minus, card.set_aside, 0)?;
+        tallies::hold(tx, holder, Sign::Plus, wanted, 0)?;
+    }
+    card.set_aside = wanted;
+    card.save(tx)
+}
+
+fn close(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    payment: &mut Payment,
+    state: PaymentState,
+) -> Result<()> {
+    // An approval's payer serves one purchase, and its leftovers go home.
+    if let (true, Some(_), Some(id)) =
+        (payment.kind.is_purchase(), payment.detail.funding, payment.detail.float)
+    {
+        let float = Float::load(tx, id)?;
+        if float.state == FloatState::Open {
+            Float { state: FloatState::Draining, ..float }.save(tx)?;
+            engine.review_after(tx);
+        }
+    }
+    payment.enter(state, engine.now());
+    payment.save(tx)
+}
+
+fn fees<'a>(legs: impl Iterator<Item = &'a Leg>) -> Usdc {
+    legs.filter(|leg| leg.part == Part::Fee).map(|leg| leg.amount).sum()
+}
+
+fn uses(leg: &Leg) -> u64 {
+    u64::from(leg.part == Part::Purchase)
+}
+
+fn apply_holds(tx: &Tx<'_>, payment: &Payment, sign: Sign) -> Result<()> {
+    for leg in &payment.detail.legs {
+        leg.tallies
+            .iter()
+            .try_for_each(|tally| tallies::hold(tx, *tally, sign, leg.amount, uses(leg)))?;
+    }
+    payment.card.map_or(Ok(()), |card| sync_set_aside(tx, card))
+}
+
+fn apply_spending(tx: &Tx<'_>, payment: &Payment, sign: Sign) -> Result<()> {
+    for leg in &payment.detail.legs {
+        let Some(at) = leg.landed_at else { continue };
+        leg.tallies
+            .iter()
+            .try_for_each(|tally| tallies::spend(tx, *tally, sign, leg.amount, uses(leg), at))?;
+        if let (Part::Purchase, Some(payee)) = (leg.part, payment.to) {
+            sellers::record_paid(tx, payee, sign, leg.amount)?;
+        }
+    }
+    Ok(())
+}

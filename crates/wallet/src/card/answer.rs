@@ -1,0 +1,197 @@
+//! Waits for a payment, and tells the agent where it stands and what to do next.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use purser_core::decide::Decision;
+use purser_core::request::{DEFAULT_WAIT_SECS, MAX_WAIT_SECS};
+use purser_core::view::PaymentView;
+use purser_core::{PaymentId, PaymentKind, PaymentState, Status};
+
+use super::call::{Attendance, Call};
+use crate::callers::Watch;
+use crate::case::{Case, Cost};
+use crate::engine::Engine;
+use crate::family::Family;
+use crate::store::contents::Content;
+use crate::store::payments::{self, Delivery, Payment};
+use crate::{Result, views};
+
+/// Leaves time to send the answer within the promised 45 seconds.
+const LONGEST_WAIT: Duration = Duration::from_millis(MAX_WAIT_SECS * 1_000 - 500);
+
+/// Ends at the outcome, the content, or word that the payment is stuck.
+pub(super) async fn to_call(
+    engine: &Arc<Engine>,
+    call: &Call,
+    attendance: Attendance,
+) -> Result<PaymentView> {
+    let Attendance { mut watch, on_hang_up } = attendance;
+    let payment = wait(engine, &mut watch, |payment| {
+        // `wait_seconds` is for the owner and the chain. The seller always gets its time.
+        if is_delivering(engine, payment) {
+            return Some(after(call.started, call.wait_seconds.max(DEFAULT_WAIT_SECS)));
+        }
+        let has_news = !payment.state.is_open()
+            || payment.detail.problem.is_some()
+            || payment.detail.delivery.is_some();
+        (!has_news).then(|| after(call.started, call.wait_seconds))
+    })
+    .await;
+    if let Some(cancellation) = on_hang_up {
+        cancellation.disarm();
+    }
+    tell(engine, payment?, 0)
+}
+
+/// Ends at the outcome, or at content that no caller has had yet.
+pub(super) async fn to_check(
+    engine: &Arc<Engine>,
+    id: PaymentId,
+    wait_seconds: u64,
+    offset: u64,
+) -> Result<PaymentView> {
+    let (mut watch, until) = (engine.callers.watch(id), after(Instant::now(), wait_seconds));
+    let payment = wait(engine, &mut watch, |payment| {
+        let has_content = payment.detail.delivery == Some(Delivery::Delivered)
+            && (payment.fingerprint.is_some() || offset > 0);
+        (is_delivering(engine, payment) || (payment.state.is_open() && !has_content))
+            .then_some(until)
+    });
+    tell(engine, payment.await?, offset)
+}
+
+/// What a dry run says.
+pub(super) fn quote(
+    case: &Case<'_>,
+    payment: &Payment,
+    cost: Cost,
+    decision: Decision,
+) -> PaymentView {
+    let verdict = match decision {
+        Decision::Allow => PaymentView {
+            message: Some("The card can pay this. Nothing was paid.".to_owned()),
+            ..PaymentView::default()
+        },
+        Decision::Ask(reasons) => PaymentView {
+            code: reasons.first().map(|reason| reason.code),
+            message: reasons
+                .first()
+                .map(|reason| format!("{reason} It would wait for the owner. Nothing was paid.")),
+            ..PaymentView::default()
+        },
+        Decision::Refuse(refusal) => return about(case, payment, cost, refusal.into()),
+    };
+    about(case, payment, cost, PaymentView { status: Status::Quote, ..verdict })
+}
+
+/// Adds what is known of a payment that was never saved.
+pub(super) fn about(
+    case: &Case<'_>,
+    payment: &Payment,
+    cost: Cost,
+    verdict: PaymentView,
+) -> PaymentView {
+    PaymentView {
+        amount: Some(payment.amount),
+        fee: Some(cost.fee),
+        to: payment.to,
+        network: Some(payment.network.clone()),
+        rail: payment.detail.rail,
+        remaining_this_period: case.family.lineage.remaining(case.now).this_period(),
+        ..verdict
+    }
+}
+
+fn after(start: Instant, seconds: u64) -> Instant {
+    start + Duration::from_secs(seconds).min(LONGEST_WAIT)
+}
+
+fn is_delivering(engine: &Engine, payment: &Payment) -> bool {
+    payment.detail.delivery == Some(Delivery::AwaitedBy(engine.run_id))
+}
+
+/// `patience` gives how long to go on waiting for the payment as it now is.
+async fn wait(
+    engine: &Engine,
+    watch: &mut Watch,
+    patience: impl Fn(&Payment) -> Option<Instant>,
+) -> Result<Payment> {
+    loop {
+        watch.mark_seen();
+        let payment = engine.store.read_once(|db| Payment::load(db, watch.id))?;
+        let Some(until) = patience(&payment).filter(|until| Instant::now() < *until) else {
+            return Ok(payment);
+        };
+        if payment.state == PaymentState::Sent && !is_delivering(engine, &payment) {
+            engine.link(&payment.network)?.hurry(payment.id);
+        }
+        let _ = tokio::time::timeout_at(until.into(), watch.changed()).await;
+    }
+}
+
+fn tell(engine: &Arc<Engine>, payment: Payment, offset: u64) -> Result<PaymentView> {
+    let (id, delivering) = (payment.id, is_delivering(engine, &payment));
+    let delivered = payment.detail.delivery == Some(Delivery::Delivered);
+    let is_answered_now =
+        payment.fingerprint.is_some() && (delivered || !(payment.state.is_open() || delivering));
+    let advice = advice(&payment, delivering);
+    let view = engine.store.read(|db| {
+        let now = engine.now();
+        let family = payment.card.map(|card| Family::load(db, card, now)).transpose()?;
+        let issued = payment.detail.card_request.as_ref().and_then(|request| request.issued);
+        let content =
+            if payment.kind == PaymentKind::Fetch { Content::find(db, id)? } else { None };
+
+        let mut view = views::payment(db, payment)?;
+        view.remaining_this_period =
+            family.and_then(|family| family.lineage.remaining(now).this_period());
+        view.message = view
+            .message
+            .take()
+            .into_iter()
+            .chain(advice.map(str::to_owned))
+            .reduce(|cause, advice| format!("{cause} {advice}"));
+        content.map_or(Ok(()), |content| views::content::attach(&mut view, &content, offset))?;
+        if let Some(access) = issued.map(|card| views::access(db, engine, card)).transpose()? {
+            (view.card_id, view.card_name) = (Some(access.card_id), Some(access.name));
+            (view.token, view.card_url) = (Some(access.token), Some(access.card_url));
+        }
+        Ok(view)
+    })?;
+    if is_answered_now {
+        // It stays attended until that is on disk, so the next identical call cannot join it.
+        let attending = engine.callers.attend(id);
+        engine.store.write_soon(move |tx| payments::mark_answered(tx, id).map(|()| attending));
+    }
+    Ok(view)
+}
+
+fn advice(payment: &Payment, delivering: bool) -> Option<&'static str> {
+    let undelivered =
+        payment.detail.delivery.is_some_and(|delivery| delivery != Delivery::Delivered);
+    Some(match payment.state {
+        _ if delivering => {
+            "The seller has the payment and has not answered yet. Do not pay again: call check_payment with wait_seconds."
+        }
+        PaymentState::AwaitingApproval => {
+            "The owner has been asked. Do not ask again: call check_payment with wait_seconds."
+        }
+        PaymentState::Denied => "The owner denied it, and nothing was paid. Do not ask again.",
+        PaymentState::Expired => "The owner did not answer in time, and nothing was paid.",
+        PaymentState::Failed => {
+            "Nothing was paid, and the budget is free again. To try again, use a new idempotency key."
+        }
+        PaymentState::Sent if undelivered => {
+            "The seller can still take the money, so it stays held until the chain decides. Do not pay again: call check_payment with wait_seconds."
+        }
+        PaymentState::Sent if payment.detail.delivery.is_some() => return None,
+        PaymentState::Reserved | PaymentState::Sent => {
+            "It is on its way. Do not pay again: call check_payment with wait_seconds."
+        }
+        PaymentState::Confirmed | PaymentState::Final if undelivered => {
+            "Paid, not delivered. Tell the owner; buying it again pays again."
+        }
+        PaymentState::Confirmed | PaymentState::Final => return None,
+    })
+}

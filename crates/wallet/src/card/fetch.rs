@@ -1,0 +1,261 @@
+//! The `paid_fetch` and `discover` tools.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use purser_chain::Network;
+use purser_core::decide::Decision;
+use purser_core::request::{Discover, PaidFetch, PayOptions};
+use purser_core::view::{Listing, PaymentView};
+use purser_core::{Code, Host, PaymentKind, Refusal, Status, Usdc, words};
+use purser_x402::{Catalogue, Challenge, Reach, Request, Response};
+
+use super::CardHandle;
+use super::call::{Attendance, Call};
+use super::pay::Outcome;
+use crate::case::Case;
+use crate::engine::Engine;
+use crate::rails::fetch::{self, Choice, Gate, Purchase};
+use crate::store::Tx;
+use crate::store::contents::Content;
+use crate::store::floats::Float;
+use crate::store::sellers::Seller;
+use crate::{Error, Result, views};
+
+/// For all that comes before a payment, which leaves the call time to answer.
+const QUOTE_TIME: Duration = Duration::from_secs(40);
+const PAYMENT_REQUIRED: u16 = 402;
+const DEFAULT_LISTINGS: u32 = 10;
+
+impl CardHandle {
+    pub async fn paid_fetch(
+        &self,
+        arguments: PaidFetch,
+        options: PayOptions,
+    ) -> Result<PaymentView> {
+        let PaidFetch { url, method, headers, body, max_price, network, offset } = arguments;
+        let request = Request::parse(&url, method.as_deref(), headers.unwrap_or_default(), body)?;
+        let networks = self.networks_named(network.as_deref())?;
+        let headers = format!("{:?}", request.headers());
+        let bought = [
+            ("url", request.url().as_str()),
+            ("method", request.method()),
+            ("headers", &headers),
+            ("body", request.body().unwrap_or_default()),
+        ];
+        let call = Arc::new(Call::new(self, PaymentKind::Fetch, options, &bought)?);
+
+        let opening = self.engine.store.read(|db| {
+            let case = call.open_case(db, &self.engine)?;
+            if let Some(attendance) = call.earlier(&case, false)? {
+                return Ok(Err(attendance));
+            }
+            case.family.lineage.check_may_fetch(&request.host(), case.now)?;
+            Ok(Ok(Gate::new(&case, request.url())))
+        })?;
+        let gate = match opening {
+            Ok(gate) => gate,
+            Err(attendance) => return self.conclude(&call, Outcome::Attend(attendance)).await,
+        };
+
+        let asked =
+            tokio::time::timeout(QUOTE_TIME, self.ask_seller(&call, &request, &gate, &networks))
+                .await;
+        let (response, challenge) = asked.map_err(|_| {
+            Error::refused(
+                Code::Unavailable,
+                "The seller did not answer in time. Nothing was paid.",
+            )
+        })??;
+        if response.status != PAYMENT_REQUIRED {
+            return free(response, offset.unwrap_or(0));
+        }
+        if offset.is_some_and(|offset| offset > 0) {
+            return Err(Refusal::invalid(
+                "offset",
+                "is for free answers; read bought content on with check_payment",
+            )
+            .into());
+        }
+        let quote = Arc::new(Quote {
+            call: Arc::clone(&call),
+            request: response.request,
+            challenge,
+            gate,
+            max_price,
+        });
+        let outcome = self.with_fresh_funds(|| {
+            let quote = Arc::clone(&quote);
+            self.engine.write(move |tx, engine| quote.book(tx, engine))
+        });
+        self.conclude(&call, outcome.await?).await
+    }
+
+    /// Searches the catalogue, and marks what this card can pay.
+    pub async fn discover(&self, request: Discover) -> Result<Vec<Listing>> {
+        let (engine, networks) = (&self.engine, self.networks_named(request.network.as_deref())?);
+        engine.store.read(|db| {
+            Ok(Case::open(db, engine, self.id)?.family.lineage.check_active(engine.now())?)
+        })?;
+        let own = Host::of(&engine.catalogue);
+        let policy = |host: &Host| {
+            Ok(if own.as_ref() == Some(host) { Reach::Private } else { Reach::Public })
+        };
+        let (only, limit) = (
+            networks.first().filter(|_| networks.len() == 1),
+            request.limit.unwrap_or(DEFAULT_LISTINGS),
+        );
+        let search = Catalogue::search(
+            &engine.fetcher,
+            &engine.catalogue,
+            &request.query,
+            only,
+            limit,
+            &networks,
+            &policy,
+        );
+        let found = tokio::time::timeout(QUOTE_TIME, search).await;
+        let found = found.map_err(|_| {
+            Error::refused(Code::Unavailable, "The catalogue did not answer in time.")
+        })??;
+        engine.store.read(|db| {
+            let case = Case::open(db, engine, self.id)?;
+            found.into_iter().map(|listing| mark(&case, listing)).collect()
+        })
+    }
+
+    fn networks_named(&self, name: Option<&str>) -> Result<Vec<Network>> {
+        match name.filter(|name| !name.trim().is_empty()) {
+            Some(name) => Ok(vec![self.engine.link(name)?.network.clone()]),
+            None => Ok(self.engine.networks()),
+        }
+    }
+
+    /// Makes the request unpaid, and signs in where the seller remembers an earlier payment.
+    async fn ask_seller(
+        &self,
+        call: &Call,
+        request: &Request,
+        gate: &Gate,
+        networks: &[Network],
+    ) -> Result<(Response, Challenge)> {
+        let (engine, policy) = (&self.engine, |host: &Host| gate.admit(host));
+        let response = engine.fetcher.fetch(request, &policy).await?;
+        let challenge = Challenge::read(&response, networks, engine.now());
+        if !challenge.offers_sign_in() || call.dry_run {
+            return Ok((response, challenge));
+        }
+        let payer = engine.store.read(|db| {
+            // A stranger has no need to learn the payer's address.
+            let is_known = Seller::load(db, &response.request.host())?.last_payee.is_some();
+            let floats = Float::all_of_card(db, call.open_case(db, engine)?.family.root().id)?;
+            floats
+                .first()
+                .filter(|_| is_known)
+                .map(|float| engine.vault.unseal_key(&float.sealed_key))
+                .transpose()
+        })?;
+        if let Some(credentials) = payer.and_then(|payer| challenge.sign_in(&payer, engine.now()))
+            && let Ok(signed_in) =
+                engine.fetcher.fetch_with(&response.request, &credentials, &policy).await
+            && signed_in.is_success()
+        {
+            return Ok((signed_in, challenge));
+        }
+        Ok((response, challenge))
+    }
+}
+
+/// A seller's demand for payment.
+struct Quote {
+    call: Arc<Call>,
+    request: Request,
+    challenge: Challenge,
+    gate: Gate,
+    max_price: Option<Usdc>,
+}
+
+impl Quote {
+    /// Picks the offer, judges that very offer and writes its hold, in one transaction.
+    fn book(&self, tx: &Tx<'_>, engine: &Arc<Engine>) -> Result<Outcome> {
+        let Self { call, request, challenge, gate, max_price } = self;
+        let case = call.open_case(tx, engine)?;
+        if let Some(attendance) = call.earlier(&case, true)? {
+            return Ok(Outcome::Attend(attendance));
+        }
+        check_not_paused(&case, &request.host())?;
+        let mut draft = call.draft(&case, engine.main_link().name())?;
+        draft.url = Some(request.url().to_string());
+        let Choice { offer, mut payment, cost, decision } =
+            fetch::choose(&case, &draft, &challenge.offers, &challenge.skipped, *max_price)?;
+        if let Some(outcome) = Outcome::unless_booked(call, &case, &payment, cost, decision) {
+            return Ok(outcome);
+        }
+        fetch::begin(
+            tx,
+            engine,
+            &case,
+            &mut payment,
+            Purchase { request: request.clone(), offer, gate: gate.clone() },
+        )?;
+        Attendance::of_new(tx, engine, &case, &payment).map(Outcome::Attend)
+    }
+}
+
+fn check_not_paused(case: &Case<'_>, host: &Host) -> Result<()> {
+    match Seller::load(case.db, host)?.paused_until.saturating_sub(case.now) {
+        0 => Ok(()),
+        rest => Err(Error::refused(
+            Code::SellerPaused,
+            format!(
+                "{host} keeps taking payments without delivering, so it is paused for {}. Use another seller.",
+                words::roughly(rest)
+            ),
+        )),
+    }
+}
+
+fn free(response: Response, offset: u64) -> Result<PaymentView> {
+    let url = Some(response.request.url().to_string());
+    let mut view = PaymentView {
+        status: Status::Free,
+        delivered: Some(response.is_success()),
+        url,
+        ..PaymentView::default()
+    };
+    views::content::attach(&mut view, &Content::from(response), offset)?;
+    view.message = view.next_offset.map(|_| {
+        "There is more: call paid_fetch again with `offset` set to `next_offset`.".to_owned()
+    });
+    Ok(view)
+}
+
+fn mark(case: &Case<'_>, listing: purser_x402::Listing) -> Result<Listing> {
+    let mut draft = case.draft(PaymentKind::Fetch, case.engine.main_link().name())?;
+    draft.url = Some(listing.url.to_string());
+    let choice = draft
+        .host()
+        .map_or(Ok(()), |host| check_not_paused(case, &host))
+        .and_then(|()| fetch::choose(case, &draft, &listing.offers, &[], None));
+    let (price, code) = match choice {
+        Ok(Choice { offer, decision: Decision::Allow, .. }) => (Some(offer.amount), None),
+        Ok(Choice { offer, decision: Decision::Ask(reasons), .. }) => {
+            (Some(offer.amount), reasons.first().map(|reason| reason.code))
+        }
+        Ok(Choice { offer, decision: Decision::Refuse(refusal), .. }) => {
+            (Some(offer.amount), Some(refusal.code))
+        }
+        Err(Error::Refused(refusal)) => (None, Some(refusal.code)),
+        Err(fault) => return Err(fault),
+    };
+    let purser_x402::Listing { url, method, description, input, .. } = listing;
+    Ok(Listing {
+        url: url.into(),
+        method,
+        description,
+        input,
+        price,
+        payable: code.is_none(),
+        code,
+    })
+}

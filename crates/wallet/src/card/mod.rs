@@ -1,0 +1,155 @@
+//! An agent's door. Nothing behind it can approve, unfreeze or widen.
+
+mod answer;
+mod call;
+mod fetch;
+mod pay;
+mod subcards;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use purser_core::request::{CheckPayment, History, ShowCard};
+use purser_core::view::{AgentCard, LedgerPage, PaymentView, SubcardLine};
+use purser_core::{Addr, Code, Refusal, Terms};
+use rusqlite::Connection;
+
+pub use self::subcards::Subcard;
+use crate::engine::Engine;
+use crate::family::{Family, with_ancestors};
+use crate::link::Link;
+use crate::store::accounts::Account;
+use crate::store::cards::{self, Card, CardId};
+use crate::store::payments::{self, Filter};
+use crate::{Error, Result, reconcile, views};
+
+const RECENT_CHARGES: u32 = 5;
+const LISTED_SUBCARDS: u32 = 20;
+const DEFAULT_HISTORY: u32 = 20;
+const MAX_HISTORY: u32 = 200;
+/// A balance older than this is read again before it is reported.
+const BALANCE_AGE: Duration = Duration::from_secs(2);
+const BALANCE_PATIENCE: Duration = Duration::from_millis(250);
+
+/// Trades tokens for cards.
+#[derive(Clone)]
+pub struct CardGate(Arc<Engine>);
+
+impl CardGate {
+    pub(crate) fn new(engine: Arc<Engine>) -> Self {
+        Self(engine)
+    }
+
+    /// `None` for an unknown token. A revoked card's token still opens, to be told so.
+    pub fn open(&self, token: &str) -> Result<Option<CardHandle>> {
+        let id = self.0.store.read_once(|db| cards::id_for_token(db, token))?;
+        Ok(id.map(|id| CardHandle::new(Arc::clone(&self.0), id)))
+    }
+}
+
+#[derive(Clone)]
+pub struct CardHandle {
+    engine: Arc<Engine>,
+    id: CardId,
+    client: Option<String>,
+}
+
+impl CardHandle {
+    pub(crate) fn new(engine: Arc<Engine>, id: CardId) -> Self {
+        Self { engine, id, client: None }
+    }
+
+    /// Tells cards apart, for as long as the wallet runs.
+    pub fn key(&self) -> i64 {
+        self.id
+    }
+
+    /// Names the program that calls, for the ledger.
+    pub fn used_by(self, client: Option<String>) -> Self {
+        Self { client, ..self }
+    }
+
+    pub fn terms(&self) -> Result<Terms> {
+        Ok(self.engine.store.read_once(|db| Card::load(db, self.id))?.terms)
+    }
+
+    pub async fn card(&self, request: ShowCard) -> Result<AgentCard> {
+        let engine = &self.engine;
+        reconcile::freshen(engine, engine.main_link(), BALANCE_AGE, BALANCE_PATIENCE).await;
+        engine.store.read(|db| {
+            let now = engine.now();
+            let family =
+                Family::load(db, acting_card(db, self.id, request.card_id.as_deref())?, now)?;
+            let (id, card) = (family.card().id, views::card(db, &family, now)?);
+            let line = |child: cards::CardSummary| SubcardLine {
+                card_id: child.public_id,
+                name: child.name,
+                status: child.status.max(card.status),
+                spent: child.spent,
+            };
+            let network = link_for(engine, &card.terms, None)?.name().to_owned();
+            Ok(AgentCard {
+                account: Addr(engine.account()),
+                balance: Account::balance(db, &network)?,
+                network,
+                subcards: Card::newest_children(db, id, LISTED_SUBCARDS)?
+                    .into_iter()
+                    .map(line)
+                    .collect(),
+                recent_charges: payments::recent_charges(db, id, RECENT_CHARGES)?,
+                card,
+            })
+        })
+    }
+
+    pub async fn check_payment(&self, request: CheckPayment) -> Result<PaymentView> {
+        let CheckPayment { payment_id, wait_seconds, offset } = request;
+        if !self.engine.store.read_once(|db| payments::is_filed_under(db, payment_id, self.id))? {
+            return Err(Refusal::invalid("payment_id", "is not a payment of this card").into());
+        }
+        answer::to_check(&self.engine, payment_id, wait_seconds.unwrap_or(0), offset.unwrap_or(0))
+            .await
+    }
+
+    /// The card's payments and its sub-cards', newest first.
+    pub fn history(&self, request: History) -> Result<LedgerPage> {
+        let network = request
+            .network
+            .map(|name| self.engine.link(&name))
+            .transpose()?
+            .map(|link| link.name());
+        let filter = Filter {
+            card: Some(self.id),
+            network,
+            since: request.since.unwrap_or(0),
+            before: request.cursor,
+        };
+        let limit = request.limit.unwrap_or(DEFAULT_HISTORY).clamp(1, MAX_HISTORY);
+        self.engine.store.read(|db| views::ledger(db, &filter, limit))
+    }
+}
+
+/// The caller's own card, or the descendant of it that `public_id` names.
+fn acting_card(db: &Connection, caller: CardId, public_id: Option<&str>) -> Result<CardId> {
+    let Some(public_id) = public_id else { return Ok(caller) };
+    let line = Card::by_public_id(db, public_id)?
+        .map(|card| with_ancestors(db, card))
+        .transpose()?
+        .unwrap_or_default();
+    match line.iter().any(|card| card.id == caller) {
+        true => Ok(line[0].id),
+        false => Err(not_your_subcard()),
+    }
+}
+
+fn not_your_subcard() -> Error {
+    Refusal::field(Code::NotYourSubcard, "card_id", "is not one of this card's sub-cards").into()
+}
+
+/// The network that a call names, or else the card's first.
+fn link_for<'a>(engine: &'a Engine, terms: &Terms, named: Option<&str>) -> Result<&'a Arc<Link>> {
+    match named.or_else(|| terms.networks.as_ref()?.first().map(String::as_str)) {
+        Some(name) => engine.link(name),
+        None => Ok(engine.main_link()),
+    }
+}

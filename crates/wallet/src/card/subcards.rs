@@ -1,0 +1,177 @@
+//! The `issue_subcard` and `revoke_subcard` tools.
+
+use std::sync::Arc;
+
+use purser_core::decide::Decision;
+use purser_core::request::{IssueSubcard, PayOptions, RevokeSubcard};
+use purser_core::terms::{Lifetime, PayTerms};
+use purser_core::view::{CardAccess, CardView, PaymentView};
+use purser_core::{Code, PaymentKind, Refusal, Terms, Usdc, narrow, text};
+
+use super::call::{Attendance, Call};
+use super::{CardHandle, acting_card, answer, link_for, not_your_subcard};
+use crate::case::{Case, Cost};
+use crate::engine::Engine;
+use crate::family::{Family, MAX_DEPTH};
+use crate::store::Tx;
+use crate::store::cards::{self, Card};
+use crate::store::payments::CardRequest;
+use crate::{Error, Result, approvals, books, lifecycle, views};
+
+/// Active or frozen, below one root card.
+const MAX_LIVE_SUBCARDS: u64 = 2_000;
+
+#[derive(Debug)]
+pub enum Subcard {
+    Issued(CardAccess),
+    /// A single-use card beyond its parent's terms, which waits for the owner.
+    Requested(Box<PaymentView>),
+}
+
+impl CardHandle {
+    pub async fn issue_subcard(&self, request: IssueSubcard, terms: Terms) -> Result<Subcard> {
+        let name = text::card_name(&request.name)?;
+        let options = PayOptions { wait_seconds: Some(0), ..PayOptions::default() };
+        let asked_for = [("name", &*name), ("terms", &format!("{terms:?}"))];
+        let call = Arc::new(Call::new(self, PaymentKind::CardRequest, options, &asked_for)?);
+        let shared = Arc::clone(&call);
+        match self
+            .engine
+            .write(move |tx, engine| {
+                issue(tx, engine, &shared, IssueSubcard { name, ..request }, terms)
+            })
+            .await?
+        {
+            Ok(access) => Ok(Subcard::Issued(access)),
+            Err(attendance) => Ok(Subcard::Requested(Box::new(
+                answer::to_call(&self.engine, &call, attendance).await?,
+            ))),
+        }
+    }
+
+    /// Ends one of the caller's sub-cards, and all below it.
+    pub async fn revoke_subcard(&self, request: RevokeSubcard) -> Result<CardView> {
+        let caller = self.id;
+        let revoked = self.engine.write(move |tx, engine| {
+            let subcard =
+                Some(acting_card(tx, caller, Some(&request.card_id))?).filter(|id| *id != caller);
+            let subcard = subcard.ok_or_else(not_your_subcard)?;
+            lifecycle::revoke(tx, engine, subcard)?;
+            views::card(tx, &Family::load(tx, subcard, engine.now())?, engine.now())
+        });
+        revoked.await
+    }
+}
+
+fn issue(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    call: &Call,
+    request: IssueSubcard,
+    terms: Terms,
+) -> Result<Result<CardAccess, Attendance>> {
+    let case = call.open_case(tx, engine)?;
+    let parent = case.family.card();
+    check_room(&case)?;
+    if let Some(attendance) = call.earlier(&case, false)? {
+        return Ok(Err(attendance));
+    }
+    let terms = engine.resolve_terms(narrow::inherit(terms, &parent.terms, case.now))?;
+    terms.validate(case.now)?;
+    let hold = request.hold == Some(true);
+    let cap = terms.lifetime().filter(|_| terms.is_single_use());
+    if hold && cap.is_none() {
+        return Err(Refusal::invalid(
+            "hold",
+            "is for single-use cards, which have `maxUses` 1 and a `pay.lifetime` cap",
+        )
+        .into());
+    }
+    let narrowed = narrow::check_subcard(&terms, &parent.terms);
+
+    if let (Some(cap), Some(&[payee]), None) = (cap, terms.merchants.as_deref(), &terms.hosts) {
+        let link = link_for(engine, &terms, None)?;
+        let mut payment = call.draft(&case, link.name())?;
+        // The cap is for the payment and its fee.
+        let fee = link.relayer.expected_fee().min(cap);
+        (payment.to, payment.amount) = (Some(payee), cap - fee);
+        match case.judge(&payment, Cost { fee, draw: Usdc::ZERO })? {
+            Decision::Allow => {}
+            Decision::Refuse(refusal) => {
+                return Err(narrowed.err().unwrap_or_else(|| as_excess(refusal)).into());
+            }
+            Decision::Ask(reasons) => {
+                // The owner's yes covers the cap and the payee, and nothing else.
+                let within = Terms {
+                    pay: parent.terms.pay.clone(),
+                    merchants: parent.terms.merchants.clone(),
+                    hosts: parent.terms.hosts.clone(),
+                    per_tx_max: parent.terms.per_tx_max,
+                    ..terms.clone()
+                };
+                narrow::check_subcard(&within, &parent.terms)?;
+                let pay = Some(PayTerms {
+                    lifetime: Some(Lifetime { amount: cap }),
+                    ..PayTerms::default()
+                });
+                let terms =
+                    Terms { pay, per_tx_max: None, contract: None, chain_only: None, ..terms };
+                payment.amount = cap;
+                payment.memo = Some(request.name.clone());
+                payment.detail.card_request =
+                    Some(Box::new(CardRequest { name: request.name, terms, issued: None }));
+                approvals::ask(tx, engine, &case, &mut payment, reasons)?;
+                return Attendance::of_new(tx, engine, &case, &payment).map(Err);
+            }
+        }
+    }
+    narrowed?;
+    let breaches = cap
+        .filter(|_| hold)
+        .map(|cap| case.family.lineage.budget_breaches(&case.limits, cap, case.now));
+    if let Some(breach) = breaches.into_iter().flatten().next() {
+        return Err(as_excess(breach).into());
+    }
+    let mut card = Card::new(tx, request.name, terms, Some(parent), case.now)?;
+    // Its periods turn with its parent's.
+    (card.anchor, card.holds_cap) = (parent.anchor, hold);
+    card.save(tx)?;
+    cards::replace_token(tx, &engine.vault, card.id)?;
+    books::sync_set_aside(tx, card.id)?;
+    engine.review_after(tx);
+    views::access(tx, engine, card.id).map(Ok)
+}
+
+fn check_room(case: &Case<'_>) -> Result<()> {
+    case.family.lineage.check_active(case.now)?;
+    let disabled = |why: String| Err(Error::refused(Code::SubcardsDisabled, why));
+    if !case.family.cards.iter().all(|card| card.terms.allows_subcards()) {
+        return disabled("This card's terms allow no sub-cards.".to_owned());
+    }
+    if case.family.cards.len() > MAX_DEPTH {
+        return disabled(format!("Sub-cards go at most {MAX_DEPTH} levels deep."));
+    }
+    if Card::live_subcards_of_root(case.db, case.family.root().id)? >= MAX_LIVE_SUBCARDS {
+        let message =
+            format!("A root card can have {MAX_LIVE_SUBCARDS} live sub-cards. Revoke some first.");
+        return Err(Error::refused(Code::TooManyRequests, message));
+    }
+    Ok(())
+}
+
+/// Words a limit that the card's one payment would break as a fault of its terms.
+fn as_excess(refusal: Refusal) -> Refusal {
+    let field = match refusal.code {
+        Code::OverPeriodLimit
+        | Code::OverLifetimeLimit
+        | Code::OverRateLimit
+        | Code::PerTxExceeded => "pay.lifetime",
+        Code::MerchantNotAllowed => "merchants",
+        _ => return refusal,
+    };
+    Refusal::field(
+        Code::ExceedsParentTerms,
+        field,
+        format!("is beyond the parent card: {}", refusal.message.trim_end_matches('.')),
+    )
+}

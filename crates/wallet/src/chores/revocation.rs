@@ -1,0 +1,239 @@
+//! Ends on-chain the delegations that the app no longer uses.
+
+use std::sync::Arc;
+
+use purser_chain::authority::{self, GuardianPower};
+use purser_chain::{Block, BlockTag, Key, Rule};
+use purser_core::{Code, PaymentKind};
+use rusqlite::Connection;
+
+use super::{BATCH, Errand, Pending, guardian, is_under_way};
+use crate::engine::Engine;
+use crate::link::Link;
+use crate::rails::Signer;
+use crate::store::accounts::Account;
+use crate::store::grants::{self, Grant, GrantState, Role};
+use crate::store::tallies::Tally;
+use crate::{Error, Result};
+
+/// A delegation this close to its expiry is not worth a fee.
+const NEARLY_EXPIRED_SECS: u64 = 30;
+
+/// Sends through the guardian, which needs no passphrase.
+pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pending> {
+    let (network, now) = (link.name().to_owned(), link.clock.now());
+    engine.write(move |tx, _| grants::retire_expired(tx, &network, now)).await?;
+    confirm_final(engine, link).await?;
+    let (mut due, mut waiting) = (Vec::new(), false);
+    for grant in engine.store.read(|db| ending(db, link))? {
+        match engine.store.read(|db| is_under_way(db, link, grant.attempt))? {
+            true => waiting = true,
+            false => due.push(grant),
+        }
+    }
+    let (outstanding, _) = still_live(engine, link, due).await?;
+    if outstanding.is_empty() {
+        return Ok(waiting);
+    }
+    let (to_bump, mut to_disable): (Vec<_>, Vec<_>) =
+        outstanding.into_iter().partition(|grant| grant.state == GrantState::ToBump);
+    if to_bump.iter().any(Grant::is_guardian) {
+        return Err(Error::refused(Code::PassphraseRequired, "The reset has not landed."));
+    }
+    let mut errand = Errand::new(PaymentKind::Revoke);
+    let covered = engine.store.read(|db| {
+        if !to_bump.is_empty() {
+            errand.call(
+                &guardian(db, engine, link, GuardianPower::BumpNonce)?.0,
+                authority::bump_nonce(),
+            );
+            return Ok(to_bump);
+        }
+        to_disable.retain(|grant| !can_wait(db, grant, now).unwrap_or(false));
+        to_disable.truncate(BATCH);
+        let (signer, _) = guardian(db, engine, link, GuardianPower::Disable)?;
+        to_disable
+            .iter()
+            .for_each(|grant| errand.call(&signer, authority::disable(&grant.delegation)));
+        errand.concern(to_disable.iter().map(|grant| grant.card));
+        Ok(to_disable)
+    })?;
+    // Until the upgrade lands nothing can be redeemed, this included.
+    if !covered.is_empty() && *link.upgraded.borrow() {
+        send(engine, link, errand, covered).await?;
+    } else if engine.store.read(|db| Account::load(db, link.name()))?.balance.is_zero()
+        && !covered.is_empty()
+    {
+        return Err(Error::refused(
+            Code::InsufficientFunds,
+            "The wallet has no USDC for the fee. Add a little.",
+        ));
+    }
+    Ok(true)
+}
+
+/// Sends what is outstanding under the owner key, which no thief can exhaust or disable.
+pub(crate) async fn finish_as_owner(
+    engine: &Arc<Engine>,
+    link: &Arc<Link>,
+    owner: &Key,
+) -> Result<()> {
+    let (outstanding, nonces) =
+        still_live(engine, link, engine.store.read(|db| ending(db, link))?).await?;
+    let (mut covered, to_disable): (Vec<_>, Vec<_>) =
+        outstanding.into_iter().partition(|grant| grant.state == GrantState::ToBump);
+    let plain = Signer::owner(owner, None);
+    let mut errand = Errand { fee_payer: Some(plain.clone()), ..Errand::new(PaymentKind::Revoke) };
+    // Each bump carries the nonce that it ends, so that a late one cannot end the next.
+    if covered.iter().any(|grant| !grant.is_guardian()) {
+        errand.call(&Signer::owner(owner, Some(Rule::Nonce(nonces.card))), authority::bump_nonce());
+    }
+    if covered.iter().any(Grant::is_guardian) {
+        let guard = authority::guardian_nonce(nonces.guardian);
+        errand.call(&Signer::owner(owner, Some(guard)), authority::bump_guardian_nonce());
+    }
+    for grant in to_disable.into_iter().take(4 * BATCH) {
+        errand.call(&plain, authority::disable(&grant.delegation));
+        covered.push(grant);
+    }
+    if covered.is_empty() {
+        return Ok(());
+    }
+    errand.concern(covered.iter().map(|grant| grant.card));
+    errand.upgrade = engine
+        .store
+        .read(|db| Account::load(db, link.name()))
+        .map(|account| account.upgrade.filter(|_| !account.upgraded))?;
+    send(engine, link, errand, covered).await
+}
+
+async fn send(
+    engine: &Arc<Engine>,
+    link: &Arc<Link>,
+    errand: Errand,
+    covered: Vec<Grant>,
+) -> Result<()> {
+    let sent = errand.send(engine, link, move |tx, payment| {
+        for grant in &covered {
+            // Another send may have landed while this one was priced, and a card been issued since.
+            if Grant::load(tx, grant.id)?.state != grant.state {
+                return Err(Error::refused(Code::Unavailable, "Another revocation came first."));
+            }
+            payment.detail.bumps_nonce |= grant.state == GrantState::ToBump;
+            grants::set_attempt(tx, grant.id, payment.id)?;
+        }
+        Ok(())
+    });
+    sent.await
+}
+
+fn ending(db: &Connection, link: &Link) -> Result<Vec<Grant>> {
+    let in_state = |state| Grant::in_state(db, link.name(), state);
+    Ok([in_state(GrantState::ToBump)?, in_state(GrantState::ToDisable)?].concat())
+}
+
+/// An expiry does the job for free, and a delegation that was replaced lets its open payments land first.
+fn can_wait(db: &Connection, grant: &Grant, now: u64) -> Result<bool> {
+    let expiring = grant.expires_at()?.is_some_and(|expiry| expiry <= now + NEARLY_EXPIRED_SECS);
+    let replaced = grant.role != Role::Approval
+        && Grant::live(db, &grant.network, grant.role, grant.card)?.is_some();
+    Ok(expiring || (replaced && !Tally::load(db, grant.id)?.held.is_zero()))
+}
+
+/// Marks the grants that the chain has ended, and gives the rest.
+async fn still_live(
+    engine: &Arc<Engine>,
+    link: &Link,
+    grants: Vec<Grant>,
+) -> Result<(Vec<Grant>, Nonces)> {
+    if grants.is_empty() {
+        return Ok((grants, Nonces::default()));
+    }
+    let chain = Snapshot::at(engine, link, BlockTag::Latest).await?;
+    let (mut live, mut ended) = (Vec::new(), Vec::new());
+    for grant in grants {
+        match (chain.has_ended(link, &grant).await?, grant.state) {
+            (false, _) => live.push(grant),
+            (true, GrantState::ToBump) => ended.push((grant, GrantState::Bumped)),
+            (true, _) => ended.push((grant, GrantState::Disabled)),
+        }
+    }
+    move_on(engine, ended).await?;
+    Ok((live, chain.nonces))
+}
+
+/// Lays to rest the grants that are dead at a finalized block, and takes up again those that a reorg revived.
+async fn confirm_final(engine: &Arc<Engine>, link: &Link) -> Result<()> {
+    let in_state = |state| engine.store.read(|db| Grant::in_state(db, link.name(), state));
+    let unfinal = [in_state(GrantState::Bumped)?, in_state(GrantState::Disabled)?].concat();
+    if unfinal.is_empty() {
+        return Ok(());
+    }
+    let (finalized, latest) = tokio::try_join!(
+        Snapshot::at(engine, link, BlockTag::Finalized),
+        Snapshot::at(engine, link, BlockTag::Latest)
+    )?;
+    let mut moves = Vec::new();
+    for grant in unfinal {
+        if finalized.has_ended(link, &grant).await? {
+            moves.push((grant, GrantState::Dead));
+        } else if !latest.has_ended(link, &grant).await? {
+            let again = if grant.state == GrantState::Bumped {
+                GrantState::ToBump
+            } else {
+                GrantState::ToDisable
+            };
+            moves.push((grant, again));
+        }
+    }
+    move_on(engine, moves).await
+}
+
+async fn move_on(engine: &Arc<Engine>, moves: Vec<(Grant, GrantState)>) -> Result<()> {
+    let moved = engine.write(move |tx, _| {
+        for (grant, state) in moves {
+            if Grant::load(tx, grant.id)?.state == grant.state {
+                grants::set_state(tx, grant.id, state)?;
+            }
+        }
+        Ok(())
+    });
+    moved.await
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Nonces {
+    pub card: u64,
+    pub guardian: u64,
+}
+
+/// The account's authority at one block.
+pub(crate) struct Snapshot {
+    pub block: Block,
+    pub nonces: Nonces,
+}
+
+impl Snapshot {
+    pub async fn at(engine: &Engine, link: &Link, tag: BlockTag) -> Result<Self> {
+        let block = link.node.block(tag).await?;
+        let (account, at) = (engine.account(), block.number.into());
+        let (card, guardian) = tokio::try_join!(
+            link.node.card_nonce(account, at),
+            link.node.guardian_nonce(account, at)
+        )?;
+        Ok(Self { block, nonces: Nonces { card, guardian } })
+    }
+
+    pub async fn has_ended(&self, link: &Link, grant: &Grant) -> Result<bool> {
+        let current = if grant.is_guardian() { self.nonces.guardian } else { self.nonces.card };
+        if authority::nonce_of(&grant.rules()?).is_some_and(|nonce| nonce < current) {
+            return Ok(true);
+        }
+        // A bump must land even if every grant ends by itself, or it could still kill a later one.
+        if matches!(grant.state, GrantState::ToBump | GrantState::Bumped) {
+            return Ok(false);
+        }
+        Ok(grant.expires_at()?.is_some_and(|expiry| expiry <= self.block.timestamp)
+            || link.node.is_disabled(grant.delegation.hash(), self.block.number.into()).await?)
+    }
+}

@@ -1,0 +1,114 @@
+//! Brings the floats of ended cards and finished approvals home.
+
+use std::sync::Arc;
+
+use purser_chain::authority::GuardianPower;
+use purser_chain::{B256, TransferAuthorization};
+use purser_core::{Addr, PaymentKind, PaymentState, Usdc};
+
+use super::{BATCH, Errand, Pending, guardian};
+use crate::Result;
+use crate::engine::Engine;
+use crate::link::Link;
+use crate::store::Tx;
+use crate::store::floats::{Float, FloatId, FloatState};
+use crate::store::payments::{Leg, Part, Payment};
+use crate::store::tallies::{self, Sign};
+
+/// Anyone who sees the authorization can submit it without its leaf, so it is the proof, and dies first.
+const AUTHORIZATION_LIFE_SECS: u64 = 110;
+
+pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pending> {
+    let network = link.name().to_owned();
+    let (ready, pending) = engine.write(move |tx, _| close_empty(tx, &network)).await?;
+    let mut errand = Errand::new(PaymentKind::Sweep);
+    let mut swept: Vec<(Float, Usdc)> = Vec::new();
+    for float in ready.into_iter().take(BATCH) {
+        // At a block that holds everything booked so far, so that a lagging node cannot say "empty".
+        let amount = link.node.usdc_balance(float.payer, link.head_number().into()).await?;
+        if amount.is_zero() {
+            engine.write(move |tx, engine| write_off(tx, float.id, engine.now())).await?;
+            continue;
+        }
+        let valid_before = link.clock.now() + AUTHORIZATION_LIFE_SECS;
+        let authorization = TransferAuthorization {
+            from: float.payer,
+            to: engine.account(),
+            amount,
+            valid_before,
+            nonce: B256::random(),
+        };
+        let call =
+            authorization.submission(&engine.vault.unseal_key(&float.sealed_key)?, &link.network);
+        let (signer, _) =
+            engine.store.read(|db| guardian(db, engine, link, GuardianPower::Sweep))?;
+        let leg = Leg {
+            proof: Some(authorization.proof()),
+            ..Leg::new(Part::Call, amount, vec![float.drawn])
+        };
+        errand.calls.push((signer, call, leg));
+        swept.push((float, amount));
+    }
+    if swept.is_empty() {
+        return Ok(pending);
+    }
+    errand.concern(swept.iter().map(|(float, _)| float.card));
+    let account = Addr(engine.account());
+    let sent = errand.send(engine, link, move |tx, payment| {
+        payment.to = Some(account);
+        payment.detail.moved = Some(swept.iter().map(|(_, amount)| *amount).sum());
+        for (float, amount) in swept {
+            let float = Float::load(tx, float.id)?;
+            // Anyone can send USDC to a payer, and that comes home too.
+            tallies::spend(
+                tx,
+                float.funded,
+                Sign::Plus,
+                amount - float.level(tx)?.balance,
+                0,
+                payment.created_at,
+            )?;
+            Float { attempt: Some(payment.id), ..float }.save(tx)?;
+        }
+        Ok(())
+    });
+    sent.await.map(|()| true)
+}
+
+/// Closes the floats that are done with. Gives those that can be swept now, and whether any is left.
+fn close_empty(tx: &Tx<'_>, network: &str) -> Result<(Vec<Float>, Pending)> {
+    let (mut ready, mut pending) = (Vec::new(), false);
+    for float in Float::going_home(tx, network)? {
+        let level = float.level(tx)?;
+        let last_sweep =
+            float.attempt.map(|id| Payment::load(tx, id)).transpose()?.map(|sweep| sweep.state);
+        let is_quiet = level.incoming.is_zero() && last_sweep != Some(PaymentState::Sent);
+        let is_done = is_quiet
+            && level.balance.is_zero()
+            && level.wanted.is_zero()
+            && !level.has_open_signatures;
+        if is_done && last_sweep != Some(PaymentState::Confirmed) {
+            Float { state: FloatState::Closed, ..float }.save(tx)?;
+            continue;
+        }
+        pending = true;
+        if is_quiet
+            && !level.balance.is_zero()
+            && (float.state == FloatState::Recalled || !level.has_open_signatures)
+        {
+            ready.push(float);
+        }
+    }
+    Ok((ready, pending))
+}
+
+/// The payer is empty, so whatever the books still show there was spent without Purser.
+fn write_off(tx: &Tx<'_>, id: FloatId, now: u64) -> Result<()> {
+    let float = Float::load(tx, id)?;
+    let level = float.level(tx)?;
+    if level.has_open_signatures {
+        return Ok(());
+    }
+    tracing::warn!("{} USDC left payer {} without a ledger entry", level.balance, float.payer);
+    tallies::spend(tx, float.drawn, Sign::Plus, level.balance, 0, now)
+}

@@ -1,0 +1,185 @@
+//! What every part of a running wallet shares.
+
+use std::sync::Arc;
+
+use purser_chain::{Address, B256, Network};
+use purser_core::{Code, Refusal, Terms, UnixTime, words};
+use purser_x402::Fetcher;
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use crate::callers::Callers;
+use crate::keys::{Identity, Vault};
+use crate::link::Link;
+use crate::owner::Desk;
+use crate::store::accounts::Account;
+use crate::store::settings::Setting;
+use crate::store::{Store, Tx};
+use crate::{Config, Error, OpenError, Result, chores, lifecycle, rails, reconcile};
+
+pub(crate) struct Engine {
+    pub store: Store,
+    pub vault: Vault,
+    /// The first is the main network's.
+    pub links: Vec<Arc<Link>>,
+    pub callers: Arc<Callers>,
+    pub desk: Desk,
+    pub fetcher: Fetcher,
+    pub mcp_port: u16,
+    pub sandbox_url: Option<Url>,
+    pub catalogue: Url,
+    /// Tells this run of the wallet from earlier ones.
+    pub run_id: u32,
+    /// Wakes the timer that lapses requests and expires cards.
+    pub deadlines_changed: Notify,
+    pub stop: CancellationToken,
+    runtime: Handle,
+}
+
+impl Engine {
+    pub async fn start(config: Config) -> Result<Arc<Self>, OpenError> {
+        let Config { folder, networks, mcp_port, sandbox_url, catalogue, new_wallet } = config;
+        std::fs::create_dir_all(&folder)?;
+        let callers = Arc::<Callers>::default();
+        let listener = Arc::clone(&callers);
+        let store = Store::open(&folder.join("wallet.sqlite"), move |id| listener.wake(id))?;
+
+        let known = store.read(Identity::find)?;
+        let (is_new, play_money) = (known.is_none(), sandbox_url.is_some());
+        let vault = tokio::task::spawn_blocking(move || match known {
+            Some(identity) => Vault::open(&folder, identity),
+            None => {
+                Vault::create(&folder, new_wallet.key_store, &new_wallet.passphrase, play_money)
+            }
+        });
+        let vault = vault.await.map_err(std::io::Error::other)??;
+
+        let identity = vault.identity.clone();
+        let accounts = store.write(move |tx| {
+            if is_new {
+                identity.save(tx)?;
+            }
+            let with_account = |network: Network| {
+                Account::create_if_missing(tx, &network.name)?;
+                Ok((Account::load(tx, &network.name)?, network))
+            };
+            networks.into_iter().map(with_account).collect::<Result<Vec<_>>>()
+        });
+        let links = accounts
+            .await?
+            .into_iter()
+            .map(|(account, network)| Link::new(network, &account).map(Arc::new));
+        let random = B256::random();
+        let engine = Arc::new(Self {
+            store,
+            vault,
+            links: links.collect::<Result<_>>()?,
+            callers,
+            desk: Desk::default(),
+            fetcher: Fetcher::new(mcp_port),
+            mcp_port,
+            sandbox_url,
+            catalogue,
+            run_id: u32::from_be_bytes([random[0], random[1], random[2], random[3]]),
+            deadlines_changed: Notify::new(),
+            stop: CancellationToken::new(),
+            runtime: Handle::current(),
+        });
+
+        reconcile::recall_open_payments(&engine)?;
+        engine.write(rails::resume_reserved).await?;
+        engine.spawn(lifecycle::keep_deadlines(Arc::clone(&engine)));
+        for link in &engine.links {
+            engine.spawn(reconcile::watch(Arc::clone(&engine), Arc::clone(link)));
+            engine.spawn(chores::keep_up(Arc::clone(&engine), Arc::clone(link)));
+        }
+        Ok(engine)
+    }
+
+    pub fn account(&self) -> Address {
+        self.vault.identity.account
+    }
+
+    pub fn main_link(&self) -> &Arc<Link> {
+        &self.links[0]
+    }
+
+    pub fn link(&self, network: &str) -> Result<&Arc<Link>> {
+        let link = self.links.iter().find(|link| link.network.is_called(network));
+        link.ok_or_else(|| self.unknown_network(Code::NetworkNotAllowed, "network"))
+    }
+
+    pub fn networks(&self) -> Vec<Network> {
+        self.links.iter().map(|link| link.network.clone()).collect()
+    }
+
+    /// Gives networks their own names, with the main one as the default, and checks the terms against them.
+    pub fn resolve_terms(&self, mut terms: Terms) -> Result<Terms> {
+        let mut networks = Vec::new();
+        for typed in terms.networks.unwrap_or_else(|| vec![self.main_link().name().to_owned()]) {
+            let link = self
+                .link(&typed)
+                .map_err(|_| self.unknown_network(Code::InvalidTerms, "networks"))?;
+            if terms.merchants.iter().flatten().any(|merchant| merchant.0 == link.network.usdc) {
+                return Err(Refusal::field(
+                    Code::InvalidTerms,
+                    "merchants",
+                    "lists the USDC token itself, where money is lost",
+                )
+                .into());
+            }
+            if !networks.contains(&link.network.name) {
+                networks.push(link.network.name.clone());
+            }
+        }
+        terms.networks = Some(networks);
+        Ok(terms)
+    }
+
+    fn unknown_network(&self, code: Code, field: &str) -> Error {
+        let known = words::list(self.links.iter().map(|link| link.name()));
+        Refusal::field(code, field, format!("must name one of this wallet's networks: {known}"))
+            .into()
+    }
+
+    /// The time by the main network's chain.
+    pub fn now(&self) -> UnixTime {
+        self.main_link().clock.now()
+    }
+
+    /// [`Store::write`], with the engine at hand.
+    pub fn write<T, W>(self: &Arc<Self>, write: W) -> impl Future<Output = Result<T>> + use<T, W>
+    where
+        T: Send + 'static,
+        W: FnOnce(&Tx<'_>, &Arc<Self>) -> Result<T> + Send + 'static,
+    {
+        let engine = Arc::clone(self);
+        self.store.write(move |tx| write(tx, &engine))
+    }
+
+    /// Runs `task` until it ends or the wallet stops.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.runtime.spawn(self.stop.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Starts `task` once `tx` is on disk.
+    pub fn spawn_after(
+        self: &Arc<Self>,
+        tx: &Tx<'_>,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
+        let engine = Arc::clone(self);
+        tx.after_commit(move || engine.spawn(task));
+    }
+
+    /// Has the timer and every network's chores look again once `tx` is on disk.
+    pub fn review_after(self: &Arc<Self>, tx: &Tx<'_>) {
+        let engine = Arc::clone(self);
+        tx.after_commit(move || {
+            engine.deadlines_changed.notify_one();
+            engine.links.iter().for_each(|link| link.chores_due.notify_one());
+        });
+    }
+}

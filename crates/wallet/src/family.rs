@@ -1,0 +1,108 @@
+//! A card with its ancestors, read as the decision needs them.
+
+use purser_core::decide::{Lineage, Standing, Usage};
+use purser_core::terms::PayTerms;
+use purser_core::{Terms, UnixTime};
+use rusqlite::Connection;
+
+use crate::store::cards::{Card, CardId};
+use crate::store::tallies::Tally;
+use crate::{Error, Result};
+
+/// Levels of sub-cards below a root card.
+pub(crate) const MAX_DEPTH: usize = 8;
+
+pub(crate) struct Family {
+    /// The card, then its parent, and so on.
+    pub cards: Vec<Card>,
+    pub lineage: Lineage,
+    /// How many of `cards` have a budget that this card spends.
+    budget_depth: usize,
+}
+
+impl Family {
+    pub fn load(db: &Connection, id: CardId, now: UnixTime) -> Result<Self> {
+        Self::of(db, Card::load(db, id)?, now)
+    }
+
+    pub fn of(db: &Connection, card: Card, now: UnixTime) -> Result<Self> {
+        let cards = with_ancestors(db, card)?;
+        let budget_depth = cards
+            .iter()
+            .position(|card| card.funding.is_some())
+            .map_or(cards.len(), |index| index + 1);
+        let standings = cards.iter().enumerate().map(|(depth, card)| match depth < budget_depth {
+            true => standing(db, card, now),
+            false => Ok(bystander(card)),
+        });
+        let lineage = Lineage(standings.collect::<Result<_>>()?);
+        Ok(Self { cards, lineage, budget_depth })
+    }
+
+    pub fn card(&self) -> &Card {
+        &self.cards[0]
+    }
+
+    pub fn root(&self) -> &Card {
+        &self.cards[self.cards.len() - 1]
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = CardId> {
+        self.cards.iter().map(|card| card.id)
+    }
+
+    /// The cards whose budgets a payment counts against. The last one pays for top-ups.
+    pub fn budget_cards(&self) -> &[Card] {
+        &self.cards[..self.budget_depth]
+    }
+}
+
+pub(crate) fn with_ancestors(db: &Connection, card: Card) -> Result<Vec<Card>> {
+    let mut cards = vec![card];
+    while let Some(parent) = cards[cards.len() - 1].parent {
+        if cards.len() > MAX_DEPTH {
+            return Err(Error::Damaged("card tree"));
+        }
+        cards.push(Card::load(db, parent)?);
+    }
+    Ok(cards)
+}
+
+fn standing(db: &Connection, card: &Card, now: UnixTime) -> Result<Standing> {
+    let tally = Tally::load(db, card.id)?;
+    let this_period =
+        card.terms.period().map(|period| tally.spent_since(db, period.start(card.anchor, now)));
+    let in_rates = card.terms.rates().iter().map(|rate| tally.spent_within(db, rate.seconds, now));
+    let usage = Usage {
+        held: tally.held,
+        spent_lifetime: tally.spent,
+        spent_this_period: this_period.transpose()?.unwrap_or_default(),
+        spent_in_rates: in_rates.collect::<Result<_>>()?,
+        uses: tally.uses,
+    };
+    Ok(Standing {
+        terms: card.terms.clone(),
+        status: card.status,
+        anchor: card.anchor,
+        usage,
+        set_aside: card.set_aside,
+    })
+}
+
+/// An ancestor of a card that the owner funded apart. It can still stop it, but limits no amount.
+fn bystander(card: &Card) -> Standing {
+    let terms = Terms {
+        pay: Some(PayTerms::default()),
+        blocked_hosts: card.terms.blocked_hosts.clone(),
+        expiry: card.terms.expiry,
+        over_limit: card.terms.over_limit,
+        ..Terms::default()
+    };
+    Standing {
+        terms,
+        status: card.status,
+        anchor: card.anchor,
+        usage: Usage::default(),
+        set_aside: card.set_aside,
+    }
+}

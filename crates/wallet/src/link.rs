@@ -1,0 +1,142 @@
+//! The wallet's connection to one network, and what it is watching for there.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use purser_chain::{Network, Node, Proof, Relayer};
+use purser_core::{Code, PaymentId, UnixTime};
+use tokio::sync::{Notify, watch};
+
+use crate::clock::Clock;
+use crate::reconcile::Progress;
+use crate::store::accounts::Account;
+use crate::store::payments::Payment;
+use crate::{Error, Result};
+
+/// Two requests each time, so four a minute.
+pub(crate) const IDLE_POLL: Duration = Duration::from_secs(31);
+/// How long a payment is polled for eagerly after someone began to wait on it.
+const EAGER_SPELL: Duration = Duration::from_secs(45);
+const UPGRADE_WAIT: Duration = Duration::from_secs(150);
+
+/// A sent payment that the chain has not decided.
+#[derive(Clone, Debug)]
+pub(crate) struct Watched {
+    /// One for each leg.
+    pub proofs: Vec<Proof>,
+    pub deadline: UnixTime,
+    pub from_block: u64,
+    pub eager_until: Option<Instant>,
+}
+
+/// What is wrong on this network, in words for the owner.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Problems {
+    pub chain: Option<String>,
+    pub chores: Option<String>,
+}
+
+pub(crate) struct Link {
+    pub network: Network,
+    pub node: Node,
+    pub relayer: Relayer,
+    pub clock: Clock,
+    pub watched: Mutex<HashMap<PaymentId, Watched>>,
+    /// Held for one pass of the reconciler. No payment waits on it.
+    pub progress: tokio::sync::Mutex<Progress>,
+    /// The last head's number, and when the chain was last read.
+    pub last_read: Mutex<(u64, Option<Instant>)>,
+    pub upgraded: watch::Sender<bool>,
+    pub chores_due: Notify,
+    pub problems: Mutex<Problems>,
+    next_poll: Mutex<Instant>,
+    poll_moved: Notify,
+}
+
+impl Link {
+    pub fn new(network: Network, account: &Account) -> Result<Self> {
+        Ok(Self {
+            node: Node::new(&network)?,
+            relayer: Relayer::new(&network)?,
+            network,
+            clock: Clock::default(),
+            watched: Mutex::default(),
+            progress: tokio::sync::Mutex::default(),
+            last_read: Mutex::new((account.block, None)),
+            upgraded: watch::Sender::new(account.upgraded),
+            chores_due: Notify::new(),
+            problems: Mutex::default(),
+            next_poll: Mutex::new(Instant::now()),
+            poll_moved: Notify::new(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.network.name
+    }
+
+    pub fn head_number(&self) -> u64 {
+        self.last_read.lock().0
+    }
+
+    pub fn was_read_within(&self, age: Duration) -> bool {
+        self.last_read.lock().1.is_some_and(|read_at| read_at.elapsed() < age)
+    }
+
+    /// The pace while something is open but nobody waits on it.
+    pub fn calm_poll(&self) -> Duration {
+        (self.network.poll_interval * 25).min(IDLE_POLL)
+    }
+
+    pub fn watch(&self, payment: &Payment) {
+        let watched = Watched {
+            proofs: payment.detail.legs.iter().filter_map(|leg| leg.proof).collect(),
+            deadline: payment.detail.due_at,
+            from_block: payment.detail.from_block,
+            eager_until: None,
+        };
+        self.watched.lock().insert(payment.id, watched);
+        self.poll_within(self.calm_poll());
+    }
+
+    /// Someone waits for this payment to land.
+    pub fn hurry(&self, id: PaymentId) {
+        if let Some(watched) = self.watched.lock().get_mut(&id) {
+            watched.eager_until = Some(Instant::now() + EAGER_SPELL);
+            self.poll_within(self.network.poll_interval);
+        }
+    }
+
+    pub fn poll_within(&self, delay: Duration) {
+        let (wanted, mut next) = (Instant::now() + delay, self.next_poll.lock());
+        if wanted < *next {
+            *next = wanted;
+            self.poll_moved.notify_one();
+        }
+    }
+
+    /// Returns when it is time to poll, with the next poll set to the idle pace.
+    pub async fn poll_due(&self) {
+        loop {
+            let due = *self.next_poll.lock();
+            if tokio::time::timeout_at(due.into(), self.poll_moved.notified()).await.is_err() {
+                *self.next_poll.lock() = Instant::now() + IDLE_POLL;
+                return;
+            }
+        }
+    }
+
+    /// The account can redeem nothing until its EIP-7702 upgrade has landed.
+    pub async fn until_upgraded(&self) -> Result<()> {
+        let mut upgraded = self.upgraded.subscribe();
+        if tokio::time::timeout(UPGRADE_WAIT, upgraded.wait_for(|done| *done)).await.is_ok() {
+            return Ok(());
+        }
+        let cause = self.problems.lock().chores.clone().unwrap_or_default();
+        Err(Error::refused(
+            Code::Unavailable,
+            format!("The account is not set up on {} yet. {cause}", self.name()),
+        ))
+    }
+}

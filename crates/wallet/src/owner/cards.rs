@@ -1,0 +1,122 @@
+//! What the owner can do to cards without the owner key.
+
+use std::sync::Arc;
+
+use purser_core::decide::CardStatus;
+use purser_core::view::{CardAccess, CardDetail, CardView};
+use purser_core::{Addr, Code, Refusal, text, words};
+use rusqlite::Connection;
+
+use crate::case::Case;
+use crate::engine::Engine;
+use crate::family::Family;
+use crate::store::Tx;
+use crate::store::cards::{self, Card, CardId};
+use crate::store::grants::{self, Grant};
+use crate::{Error, Result, lifecycle, views};
+
+const LISTED_ENDED_SUBCARDS: u32 = 200;
+
+/// By id, or by a name that only one card which is not revoked has.
+pub(super) fn find(db: &Connection, id_or_name: &str) -> Result<Card> {
+    if let Some(card) = Card::by_public_id(db, id_or_name)? {
+        return Ok(card);
+    }
+    let mut named = Card::named(db, id_or_name)?;
+    let typed = text::excerpt(id_or_name, 80);
+    let problem = match named.len() {
+        1 => return Ok(named.remove(0)),
+        0 => format!("is unknown: no card has the id or name \"{typed}\""),
+        _ => format!(
+            "is ambiguous; use one of the ids {}",
+            words::list(named.iter().take(10).map(|card| &card.public_id))
+        ),
+    };
+    Err(Refusal::invalid("card", problem).into())
+}
+
+pub(super) fn view(db: &Connection, engine: &Engine, id: CardId) -> Result<CardView> {
+    let now = engine.now();
+    views::card(db, &Family::load(db, id, now)?, now)
+}
+
+pub(super) fn list(db: &Connection, engine: &Engine) -> Result<Vec<CardView>> {
+    let now = engine.now();
+    let view = |card| views::card(db, &Family::of(db, card, now)?, now);
+    Card::listed(db, LISTED_ENDED_SUBCARDS)?.into_iter().map(view).collect()
+}
+
+pub(super) fn detail(db: &Connection, engine: &Engine, card: &str) -> Result<CardDetail> {
+    let case = Case::open(db, engine, find(db, card)?.id)?;
+    let (card, grant) = (case.family.card(), Grant::newest_of_card(db, case.family.root().id)?);
+    let signer = case.signer(&grant)?;
+    let delegation = signer.delegation().ok_or(Error::Damaged("delegation"))?;
+    let signed_terms = grant.signed_terms.as_ref().filter(|_| card.parent.is_none());
+    Ok(CardDetail {
+        card: views::card(db, &case.family, case.now)?,
+        lines: words::describe(&card.terms, signed_terms, views::local_date),
+        payer: Addr(grant.delegation.delegate),
+        delegation: super::reply(delegation)?,
+        delegation_hash: delegation.hash(),
+    })
+}
+
+pub(super) fn freeze(tx: &Tx<'_>, card: Card) -> Result<()> {
+    Card { status: card.status.max(CardStatus::Frozen), ..card }.save(tx)
+}
+
+pub(super) fn set_frozen(
+    tx: &Tx<'_>,
+    engine: &Engine,
+    card: &str,
+    frozen: bool,
+) -> Result<CardView> {
+    let card = find(tx, card)?;
+    let id = card.id;
+    if frozen {
+        freeze(tx, card)?;
+    } else {
+        check_not_ended(&card)?;
+        Card { status: CardStatus::Active, ..card }.save(tx)?;
+    }
+    view(tx, engine, id)
+}
+
+pub(super) fn freeze_all(tx: &Tx<'_>) -> Result<()> {
+    Card::roots(tx)?.into_iter().try_for_each(|card| freeze(tx, card))
+}
+
+pub(super) fn rotate(tx: &Tx<'_>, engine: &Engine, card: &str) -> Result<CardAccess> {
+    let card = find(tx, card)?;
+    check_not_ended(&card)?;
+    cards::replace_token(tx, &engine.vault, card.id)?;
+    views::access(tx, engine, card.id)
+}
+
+pub(super) fn revoke(tx: &Tx<'_>, engine: &Arc<Engine>, card: &str) -> Result<CardView> {
+    let id = find(tx, card)?.id;
+    lifecycle::revoke(tx, engine, id)?;
+    view(tx, engine, id)
+}
+
+/// One bump of the nonce ends every card, the allowance and every approval.
+pub(super) fn revoke_all(tx: &Tx<'_>, engine: &Arc<Engine>) -> Result<()> {
+    lifecycle::revoke_every_card(tx, engine)?;
+    for grant in Grant::on_chain(tx)?.into_iter().filter(|grant| !grant.is_guardian()) {
+        grants::queue_bump(tx, grant.id)?;
+    }
+    Ok(())
+}
+
+pub(super) fn check_not_ended(card: &Card) -> Result<()> {
+    match card.status {
+        CardStatus::Revoked => Err(Error::refused(
+            Code::CardRevoked,
+            "This card is revoked for good. Issue a new one.",
+        )),
+        CardStatus::Expired => {
+            Err(Error::refused(Code::CardExpired, "This card has expired. Issue a new one."))
+        }
+        CardStatus::Active | CardStatus::Frozen => Ok(()),
+    }
+}

@@ -1,0 +1,338 @@
+//! Carries out a prompt that the owner has confirmed.
+
+use std::sync::Arc;
+
+use purser_chain::authority::{self, GuardianPower};
+use purser_chain::{BlockTag, Delegation, Key, Rule};
+use purser_core::view::PassphraseNeed;
+use purser_core::{Code, Secret, Terms, Usdc};
+use serde_json::Value;
+
+use super::desk::{self, Action, Prepared};
+use super::drafts::{Batch, Draft, check_no_bump};
+use super::manifest::{Manifest, tampered};
+use super::{cards, reply, status};
+use crate::chores::revocation::{self, Snapshot};
+use crate::engine::Engine;
+use crate::keys::{MAX_ROOT_CARDS, OwnerKey};
+use crate::store::Tx;
+use crate::store::accounts::Account;
+use crate::store::cards::{Card, CardId, replace_all_tokens, replace_token};
+use crate::store::floats::{Float, FloatState};
+use crate::store::grants::{self, Grant, GrantId, GrantState, Role};
+use crate::store::payments::Funding;
+use crate::store::settings::{Allowance, AllowanceKey, Setting};
+use crate::store::tallies::Tally;
+use crate::{Error, Result, approvals, books, risk, views};
+
+pub(super) async fn confirm(
+    engine: &Arc<Engine>,
+    prompt_id: &str,
+    passphrase: Option<Secret>,
+) -> Result<Value> {
+    let _turn = engine.desk.confirming.lock().await;
+    let Prepared { action, batches, need } = engine.desk.get(prompt_id)?;
+    if matches!(action, Action::FinishRevoking | Action::Reset) {
+        let owner = desk::unseal_unchecked(engine, passphrase).await?;
+        engine.desk.remove(prompt_id);
+        return take_authority_away(
+            engine,
+            owner,
+            matches!(action, Action::Reset).then_some(batches),
+        )
+        .await;
+    }
+    let mut pen = None;
+    if need == PassphraseNeed::Required
+        || (need == PassphraseNeed::Optional && passphrase.is_some())
+    {
+        let (owner, manifest) = desk::unseal(engine, passphrase).await?;
+        check_nonces_stand(engine, &batches).await?;
+        pen = Some(Pen { owner, manifest, batches });
+    }
+    let done = engine.write(move |tx, engine| {
+        if pen.as_ref().is_some_and(|pen| !pen.batches.is_empty()) {
+            check_no_bump(tx, engine)?;
+        }
+        let answer = apply(tx, engine, action, pen.as_mut())?;
+        pen.map_or(Ok(()), |pen| pen.manifest.save(tx, &pen.owner))?;
+        engine.review_after(tx);
+        Ok(answer)
+    });
+    done.await.inspect(|_| engine.desk.remove(prompt_id))
+}
+
+async fn check_nonces_stand(engine: &Engine, batches: &[Batch]) -> Result<()> {
+    for batch in batches {
+        if Snapshot::at(engine, &batch.link, BlockTag::Latest).await?.nonces != batch.nonces {
+            return Err(Error::refused(
+                Code::InvalidRequest,
+                "Everything was revoked while this prompt was open. Start again.",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn apply(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    action: Action,
+    pen: Option<&mut Pen>,
+) -> Result<Value> {
+    match (action, pen) {
+        (Action::Issue { name, terms, anchor }, Some(pen)) => {
+            terms.validate(engine.now())?;
+            let card = Card { anchor, ..Card::new(tx, name, terms, None, engine.now())? };
+            card.save(tx)?;
+            replace_token(tx, &engine.vault, card.id)?;
+            let key = pen.next_card_key()?;
+            pen.sign(tx, engine, Some((&card, &key)))?;
+            align_with_terms(tx, engine, &card, &key)?;
+            reply(views::access(tx, engine, card.id)?)
+        }
+        (Action::Edit { card, name, terms, before }, pen) => {
+            edit(tx, engine, card, name, terms, &before, pen)?;
+            reply(cards::view(tx, engine, card)?)
+        }
+        (Action::Approve(yes), pen) => {
+            let grant = pen.map(|pen| pen.sign(tx, engine, None)).transpose()?.flatten();
+            let payment = approvals::approve(
+                tx,
+                engine,
+                yes,
+                grant.map_or(Funding::Allowance, Funding::Grant),
+            )?;
+            // A single-use card takes its grant over; any other ends with the card that asked.
+            if let (Some(grant), Some(card), None) =
+                (grant, payment.card, &payment.detail.card_request)
+            {
+                grants::assign_to_card(tx, grant, card)?;
+            }
+            reply(views::payment(tx, payment)?)
+        }
+        (Action::SetAllowance(daily_cap), pen) => {
+            Allowance { daily_cap, ..Allowance::load(tx)? }.save(tx)?;
+            if let Some(pen) = pen {
+                pen.manifest.allowance_cap = daily_cap.max(Allowance::default().daily_cap);
+                pen.sign(tx, engine, None)?;
+            }
+            for grant in Grant::on_chain(tx)?
+                .iter()
+                .filter(|grant| grant.role == Role::Allowance && daily_cap.is_zero())
+            {
+                grants::retire(tx, grant.id)?;
+            }
+            reply(status::view(tx, engine)?)
+        }
+        _ => Err(Error::refused(Code::PassphraseRequired, "This needs the wallet's passphrase.")),
+    }
+}
+
+fn edit(
+    tx: &Tx<'_>,
+    engine: &Engine,
+    id: CardId,
+    name: String,
+    terms: Terms,
+    before: &Terms,
+    pen: Option<&mut Pen>,
+) -> Result<()> {
+    let card = Card::load(tx, id)?;
+    cards::check_not_ended(&card)?;
+    if card.terms != *before {
+        return Err(Error::refused(
+            Code::InvalidRequest,
+            "The card was changed while this prompt was open. Start again.",
+        ));
+    }
+    let card = Card { name, terms, ..card };
+    card.save(tx)?;
+    books::sync_set_aside(tx, id)?;
+    if card.parent.is_some() {
+        return Ok(());
+    }
+    // The key stays, and with it the payer and its float.
+    let current = Grant::newest_of_card(tx, id)?;
+    let key = engine.vault.unseal_key(&current.sealed_key)?;
+    if key.address() != current.delegation.delegate {
+        return Err(tampered("The card's key"));
+    }
+    pen.map_or(Ok(None), |pen| pen.sign(tx, engine, Some((&card, &key))))?;
+    align_with_terms(tx, engine, &card, &key)
+}
+
+/// Gives a root card a payer where its terms call for one, and ends what it has on other networks.
+fn align_with_terms(tx: &Tx<'_>, engine: &Engine, card: &Card, key: &Key) -> Result<()> {
+    for network in engine.links.iter().map(|link| link.name()) {
+        let is_listed = card.terms.networks.iter().flatten().any(|name| name == network);
+        if let Some(grant) =
+            Grant::live(tx, network, Role::Card, Some(card.id))?.filter(|_| !is_listed)
+        {
+            grants::retire(tx, grant.id)?;
+        }
+        let has_float = is_listed && card.terms.pay.is_some() && !card.terms.is_chain_only();
+        match Float::of_card(tx, card.id, network)? {
+            Some(float) => Float {
+                state: if has_float { FloatState::Open } else { FloatState::Draining },
+                ..float
+            }
+            .save(tx)?,
+            None if has_float => {
+                drop(Float::create(tx, &engine.vault, network, Some(card.id), key)?)
+            }
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+/// Finishes revocations under the owner key. With `reset`, everything is revoked and replaced first.
+async fn take_authority_away(
+    engine: &Arc<Engine>,
+    owner: OwnerKey,
+    reset: Option<Vec<Batch>>,
+) -> Result<Value> {
+    let key = owner.key().clone();
+    if let Some(batches) = reset {
+        // A manifest that was tampered with gives no generation, but the chain's nonces still do.
+        let old = Manifest::load(engine, &owner).ok();
+        let nonces = batches.iter().map(|batch| batch.issuer.guardian_nonce);
+        let mut manifest = Manifest::new(
+            &owner,
+            nonces.chain(old.as_ref().map(|old| old.generation + 1)).max().unwrap_or(1),
+        );
+        manifest.allowance_cap = old.map_or(manifest.allowance_cap, |old| old.allowance_cap);
+        engine.write(move |tx, engine| Pen { owner, manifest, batches }.reset(tx, engine)).await?;
+    }
+    let sends = engine.links.iter().map(|link| revocation::finish_as_owner(engine, link, &key));
+    futures::future::join_all(sends).await.into_iter().collect::<Result<()>>()?;
+    reply(engine.store.read(|db| status::view(db, engine))?)
+}
+
+/// The unsealed owner key, with all that it may sign.
+struct Pen {
+    owner: OwnerKey,
+    manifest: Manifest,
+    batches: Vec<Batch>,
+}
+
+impl Pen {
+    fn next_card_key(&mut self) -> Result<Key> {
+        let index = self.manifest.cards_issued;
+        if index >= MAX_ROOT_CARDS {
+            let message = format!(
+                "This wallet has issued {MAX_ROOT_CARDS} cards. A reset makes room for as many again."
+            );
+            return Err(Error::refused(Code::TooManyRequests, message));
+        }
+        self.manifest.cards_issued += 1;
+        Ok(self.owner.card_key(self.manifest.generation, index))
+    }
+
+    /// Signs the drafts and puts them in use. Gives the grant of an approval, if there is one.
+    fn sign(
+        &mut self,
+        tx: &Tx<'_>,
+        engine: &Engine,
+        card: Option<(&Card, &Key)>,
+    ) -> Result<Option<GrantId>> {
+        let allowance_key = self.owner.allowance_key(self.manifest.generation);
+        let guardian_key = self.owner.guardian_key(self.manifest.generation);
+        let mut approval = None;
+        for batch in std::mem::take(&mut self.batches) {
+            let (network, chain_id) = (batch.link.name(), batch.link.network.chain_id);
+            for Draft { role, rules, replaces } in &batch.drafts {
+                let holder = card.filter(|_| *role == Role::Card);
+                let in_use = Grant::live(tx, network, *role, holder.map(|(card, _)| card.id))?
+                    .filter(|_| *role != Role::Approval);
+                // Two prompts can be open with the same guardian and allowance, and the first has signed them.
+                if in_use.as_ref().is_some_and(|grant| Some(grant.id) != *replaces)
+                    && card.is_some()
+                    && holder.is_none()
+                {
+                    continue;
+                }
+                if *role == Role::Allowance && risk::daily_cap(rules) > self.manifest.allowance_cap
+                {
+                    return Err(tampered("The allowance"));
+                }
+                let key = match role {
+                    Role::Card => holder.map(|(_, key)| key).ok_or(Error::Damaged("prompt"))?,
+                    Role::Allowance | Role::Approval => &allowance_key,
+                    Role::Guardian(_) => &guardian_key,
+                };
+                let delegation = Delegation::root(batch.issuer.account, key.address(), rules)
+                    .signed(self.owner.key(), chain_id);
+                let grant = Grant {
+                    card: holder.map(|(card, _)| card.id),
+                    signed_terms: holder.map(|(card, _)| card.terms.clone()),
+                    ..Grant::new(
+                        Tally::create(tx)?,
+                        network,
+                        *role,
+                        delegation,
+                        engine.vault.seal_key(key),
+                    )
+                };
+                in_use.map_or(Ok(()), |old| grants::retire(tx, old.id))?;
+                grant.insert(tx)?;
+                self.manifest.add(&grant);
+                approval = approval.or((*role == Role::Approval).then_some(grant.id));
+            }
+            let upgrade = batch
+                .signs_upgrade()
+                .then(|| self.owner.key().sign_upgrade(chain_id, batch.account_nonce));
+            if !batch.drafts.is_empty() {
+                Account::update(tx, network, |account| {
+                    account.upgraded = upgrade.is_none();
+                    account.upgrade = upgrade.or(account.upgrade.take());
+                })?;
+                Allowance { anchor: Some(batch.day_anchor(tx)?), ..Allowance::load(tx)? }
+                    .save(tx)?;
+            }
+        }
+        AllowanceKey(engine.vault.seal_key(&allowance_key).into()).save(tx)?;
+        Ok(approval)
+    }
+
+    fn reset(mut self, tx: &Tx<'_>, engine: &Arc<Engine>) -> Result<()> {
+        cards::revoke_all(tx, engine)?;
+        replace_all_tokens(tx, &engine.vault)?;
+        let allowance = Allowance::load(tx)?;
+        Allowance { daily_cap: allowance.daily_cap.min(self.manifest.allowance_cap), ..allowance }
+            .save(tx)?;
+        for batch in &self.batches {
+            let (network, account) = (batch.link.name(), batch.issuer.account);
+            for guardian in Grant::on_chain(tx)?
+                .iter()
+                .filter(|grant| grant.is_guardian() && grant.network == network)
+            {
+                // That of an earlier reset which never landed carries the very nonce that the new one does.
+                match authority::nonce_of(&guardian.rules()?) > Some(batch.nonces.guardian) {
+                    true => grants::retire(tx, guardian.id)?,
+                    false => grants::queue_bump(tx, guardian.id)?,
+                }
+            }
+            // These unsigned stand-ins make both nonces move on, even if the database hides every grant.
+            let nothing = Rule::InTotal { token: batch.issuer.usdc, amount: Usdc::ZERO };
+            let stand_ins = [
+                (Role::Approval, Rule::Nonce(batch.nonces.card)),
+                (
+                    Role::Guardian(GuardianPower::Disable),
+                    authority::guardian_nonce(batch.nonces.guardian),
+                ),
+            ];
+            for (role, nonce) in stand_ins {
+                let delegation = Delegation::root(account, account, &[nonce, nothing.clone()]);
+                Grant {
+                    state: GrantState::ToBump,
+                    ..Grant::new(Tally::create(tx)?, network, role, delegation, Vec::new())
+                }
+                .insert(tx)?;
+            }
+        }
+        self.sign(tx, engine, None)?;
+        self.manifest.save(tx, &self.owner)
+    }
+}

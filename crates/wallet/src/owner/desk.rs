@@ -1,0 +1,107 @@
+//! Prompts that wait for the owner's confirmation, and the unsealing of the owner key.
+//!
+//! A prompt lives in memory only, so no file can change it between the reading and the signing.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use purser_chain::B256;
+use purser_core::view::PassphraseNeed;
+use purser_core::{Code, Secret, Terms, UnixTime, Usdc};
+
+use super::drafts::Batch;
+use super::manifest::Manifest;
+use crate::approvals::Yes;
+use crate::engine::Engine;
+use crate::keys::OwnerKey;
+use crate::store::cards::CardId;
+use crate::{Error, Result};
+
+const PROMPT_LIFE: Duration = Duration::from_secs(15 * 60);
+const MAX_OPEN_PROMPTS: usize = 256;
+
+#[derive(Clone)]
+pub(super) enum Action {
+    Issue {
+        name: String,
+        terms: Terms,
+        anchor: UnixTime,
+    },
+    /// `before` is what the prompt compared the new terms with.
+    Edit {
+        card: CardId,
+        name: String,
+        terms: Terms,
+        before: Box<Terms>,
+    },
+    Approve(Yes),
+    SetAllowance(Usdc),
+    FinishRevoking,
+    Reset,
+}
+
+#[derive(Clone)]
+pub(super) struct Prepared {
+    pub action: Action,
+    /// What the owner key is to sign on each network.
+    pub batches: Vec<Batch>,
+    pub need: PassphraseNeed,
+}
+
+#[derive(Default)]
+pub(crate) struct Desk {
+    prompts: Mutex<VecDeque<(String, Instant, Prepared)>>,
+    /// One confirmation at a time, as each rewrites the manifest.
+    pub(super) confirming: tokio::sync::Mutex<()>,
+    /// One guess at a time, as each takes much memory.
+    stretching: tokio::sync::Mutex<()>,
+}
+
+impl Desk {
+    pub(super) fn put(&self, prepared: Prepared) -> String {
+        let (id, mut prompts) = (alloy::hex::encode(&B256::random()[..16]), self.prompts.lock());
+        if prompts.len() == MAX_OPEN_PROMPTS {
+            prompts.pop_front();
+        }
+        prompts.push_back((id.clone(), Instant::now(), prepared));
+        id
+    }
+
+    pub(super) fn get(&self, id: &str) -> Result<Prepared> {
+        let prompts = self.prompts.lock();
+        let open = prompts
+            .iter()
+            .find(|(known, made_at, _)| known == id && made_at.elapsed() < PROMPT_LIFE);
+        open.map(|(.., prepared)| prepared.clone()).ok_or_else(|| {
+            Error::refused(Code::InvalidRequest, "This prompt is no longer open. Start again.")
+        })
+    }
+
+    pub(super) fn remove(&self, id: &str) {
+        self.prompts.lock().retain(|(known, ..)| known != id);
+    }
+}
+
+/// Unseals the owner key, and checks the database against what it has signed.
+pub(super) async fn unseal(
+    engine: &Arc<Engine>,
+    passphrase: Option<Secret>,
+) -> Result<(OwnerKey, Manifest)> {
+    let owner = unseal_unchecked(engine, passphrase).await?;
+    Manifest::verify(engine, &owner).await.map(|manifest| (owner, manifest))
+}
+
+/// For taking authority away, which must work whatever the database says.
+pub(super) async fn unseal_unchecked(
+    engine: &Arc<Engine>,
+    passphrase: Option<Secret>,
+) -> Result<OwnerKey> {
+    let passphrase = passphrase.ok_or_else(|| {
+        Error::refused(Code::PassphraseRequired, "This needs the wallet's passphrase.")
+    })?;
+    let (_turn, shared) = (engine.desk.stretching.lock().await, Arc::clone(engine));
+    let unsealed = tokio::task::spawn_blocking(move || shared.vault.unseal_owner(&passphrase));
+    unsealed.await.map_err(|_| Error::refused(Code::Unavailable, "The wallet is closing."))?
+}

@@ -1,0 +1,195 @@
+//! The unsigned delegations behind a prompt.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use purser_chain::authority::{GuardianPower, Issuer};
+use purser_chain::{AccountCode, BlockTag, Rule};
+use purser_core::view::SignedAuthority;
+use purser_core::{Code, UnixTime, Usdc};
+use rusqlite::Connection;
+
+use crate::chores::revocation::{Nonces, Snapshot};
+use crate::engine::Engine;
+use crate::link::Link;
+use crate::store::accounts::Account;
+use crate::store::cards::CardId;
+use crate::store::grants::{self, Grant, GrantId, GrantState, Role};
+use crate::store::payments::Payment;
+use crate::store::settings::{Allowance, Setting};
+use crate::{Error, Result, risk, views};
+
+/// A period that starts in a node's future reverts there, so it starts a little before the head.
+const BACKDATE_SECS: u64 = 5;
+const BUMP_PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub(super) struct Draft {
+    pub role: Role,
+    pub rules: Vec<Rule>,
+    /// The grant that was in use for this role when the prompt was made.
+    pub replaces: Option<GrantId>,
+}
+
+/// What is to be signed on one network.
+#[derive(Clone)]
+pub(super) struct Batch {
+    pub link: Arc<Link>,
+    pub issuer: Issuer,
+    pub nonces: Nonces,
+    /// Where a new period may start.
+    pub start: UnixTime,
+    pub code: AccountCode,
+    /// The account's transaction count, which the EIP-7702 upgrade is bound to.
+    pub account_nonce: u64,
+    pub drafts: Vec<Draft>,
+}
+
+impl Batch {
+    /// Nonces come from the chain each time: a cached one would give a card that can never pay.
+    pub async fn read(engine: &Engine, link: &Arc<Link>) -> Result<Self> {
+        let account = engine.account();
+        let (chain, relayer, code, account_nonce) = tokio::try_join!(
+            Snapshot::at(engine, link, BlockTag::Latest),
+            async { Ok(link.relayer.terms().await?) },
+            async { Ok(link.node.account_code(account).await?) },
+            async { Ok(link.node.transaction_count(account).await?) },
+        )?;
+        let Nonces { card: nonce, guardian: guardian_nonce } = chain.nonces;
+        Ok(Self {
+            link: Arc::clone(link),
+            issuer: Issuer {
+                account,
+                usdc: link.network.usdc,
+                fee_collector: relayer.fee_collector,
+                nonce,
+                guardian_nonce,
+            },
+            nonces: chain.nonces,
+            start: chain.block.timestamp.saturating_sub(BACKDATE_SECS).max(1),
+            code,
+            account_nonce,
+            drafts: Vec::new(),
+        })
+    }
+
+    /// [`Batch::read`], once no "revoke all" can still land and kill what is about to be signed.
+    pub async fn read_after_bump(engine: &Engine, link: &Arc<Link>) -> Result<Self> {
+        let mut changes = engine.store.changes();
+        let landed = async {
+            while engine.store.read(|db| check_no_bump(db, engine)).is_err()
+                && changes.changed().await.is_ok()
+            {}
+        };
+        let _ = tokio::time::timeout(BUMP_PATIENCE, landed).await;
+        engine.store.read(|db| check_no_bump(db, engine))?;
+        Self::read(engine, link).await
+    }
+
+    pub fn add(
+        &mut self,
+        db: &Connection,
+        role: Role,
+        card: Option<CardId>,
+        rules: Vec<Rule>,
+    ) -> Result<()> {
+        let replaces = Grant::live(db, self.link.name(), role, card)?.map(|grant| grant.id);
+        self.drafts.push(Draft { role, rules, replaces });
+        Ok(())
+    }
+
+    /// Where the allowance's and the guardian's days are counted from.
+    pub fn day_anchor(&self, db: &Connection) -> Result<UnixTime> {
+        Ok(Allowance::load(db)?.anchor.unwrap_or(self.start))
+    }
+
+    /// Adds the allowance, unless the one in use is that already.
+    pub fn add_allowance(&mut self, db: &Connection, daily_cap: Usdc) -> Result<()> {
+        let rules = self.issuer.allowance(daily_cap, self.day_anchor(db)?);
+        if daily_cap.is_zero() { Ok(()) } else { self.add_unless_live(db, Role::Allowance, rules) }
+    }
+
+    pub fn add_guardian(&mut self, db: &Connection) -> Result<()> {
+        let anchor = self.day_anchor(db)?;
+        GuardianPower::ALL.into_iter().try_for_each(|power| {
+            self.add_unless_live(db, Role::Guardian(power), self.issuer.guardian(power, anchor))
+        })
+    }
+
+    /// Adds a whole guardian, whatever is in use.
+    pub fn replace_guardian(&mut self, db: &Connection) -> Result<()> {
+        let anchor = self.day_anchor(db)?;
+        GuardianPower::ALL.into_iter().try_for_each(|power| {
+            self.add(db, Role::Guardian(power), None, self.issuer.guardian(power, anchor))
+        })
+    }
+
+    fn add_unless_live(&mut self, db: &Connection, role: Role, rules: Vec<Rule>) -> Result<()> {
+        let live = Grant::live(db, self.link.name(), role, None)?
+            .map(|grant| grant.rules())
+            .transpose()?;
+        if live.as_ref() == Some(&rules) { Ok(()) } else { self.add(db, role, None, rules) }
+    }
+
+    pub fn signs_upgrade(&self) -> bool {
+        self.code != AccountCode::Delegator && !self.drafts.is_empty()
+    }
+
+    /// Read back from the caveats' bytes, so that it is what the chain will read.
+    pub fn in_words(&self) -> Result<Vec<SignedAuthority>> {
+        let on = self.link.name();
+        let mut signs = Vec::new();
+        for draft in &self.drafts {
+            let holder = match draft.role {
+                Role::Card => "The card's key",
+                Role::Allowance => "One-click approvals",
+                Role::Approval => "This approval",
+                Role::Guardian(GuardianPower::Disable) => "Guardian, to revoke a card",
+                Role::Guardian(GuardianPower::BumpNonce) => "Guardian, to revoke all",
+                Role::Guardian(GuardianPower::ClearApproval) => {
+                    "Guardian, to clear token approvals"
+                }
+                Role::Guardian(GuardianPower::Sweep) => "Guardian, to bring floats home",
+                Role::Guardian(GuardianPower::PayFees) => "Guardian, to pay the relayer",
+            };
+            let decoded = draft
+                .rules
+                .iter()
+                .map(|rule| Some(Rule::decode(&rule.caveat())?.describe(&views::local_date)));
+            let rules = decoded.collect::<Option<_>>().ok_or(Error::Damaged("caveat"))?;
+            signs.push(SignedAuthority { holder: format!("{holder}, on {on}"), rules });
+        }
+        if self.signs_upgrade() {
+            let code = purser_chain::contracts::STATELESS_DELEGATOR;
+            let rules = vec![format!("runs MetaMask's delegator code at {code} (EIP-7702)")];
+            signs.push(SignedAuthority { holder: format!("Your account, on {on}"), rules });
+        }
+        Ok(signs)
+    }
+
+    /// The authority that it adds, less what it replaces.
+    pub fn added_risk(&self, db: &Connection) -> Result<Usdc> {
+        let (balance, now) = (Account::balance(db, self.link.name())?, self.link.clock.now());
+        let (mut added, mut removed) = (Usdc::ZERO, Usdc::ZERO);
+        for draft in &self.drafts {
+            added += risk::reach(draft.role, &draft.rules, now, |_| Ok(Usdc::ZERO))?
+                .now
+                .unwrap_or(balance);
+            if let Some(old) = draft.replaces {
+                removed += risk::reach_of(db, &Grant::load(db, old)?, now)?.now.unwrap_or(balance);
+            }
+        }
+        Ok(added - removed)
+    }
+}
+
+pub(super) fn check_no_bump(db: &Connection, engine: &Engine) -> Result<()> {
+    let can_land = |sent: &Payment| sent.detail.bumps_nonce && engine.link(&sent.network).is_ok();
+    if grants::any_in_state(db, GrantState::ToBump)?
+        || Payment::sent_revocations(db)?.iter().any(can_land)
+    {
+        let message = "\"Revoke all\" has not landed on-chain yet, and would end anything signed now. Try again once it has.";
+        return Err(Error::refused(Code::Unavailable, message));
+    }
+    Ok(())
+}

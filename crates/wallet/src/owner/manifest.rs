@@ -1,0 +1,131 @@
+//! What the owner has signed, authenticated under the passphrase so that a rewritten database is noticed.
+
+use purser_chain::{Address, B256, BlockTag, Bytes};
+use purser_core::{Code, Usdc};
+use serde::{Deserialize, Serialize};
+
+use crate::chores::revocation::Snapshot;
+use crate::engine::Engine;
+use crate::keys::OwnerKey;
+use crate::store::Tx;
+use crate::store::grants::{self, Grant, GrantId, GrantState, Role};
+use crate::store::settings::{Allowance, Setting};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Manifest {
+    account: Address,
+    /// Rises with each reset, and with it every derived key changes.
+    pub generation: u64,
+    pub cards_issued: u32,
+    /// The most that the allowance may be renewed at.
+    pub allowance_cap: Usdc,
+    /// Every delegation that has not been seen dead under the passphrase.
+    delegations: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    id: GrantId,
+    network: String,
+    role: Role,
+    hash: B256,
+}
+
+/// The manifest is kept as the very text that was authenticated.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    json: String,
+    tag: Bytes,
+}
+
+impl Setting for Stored {
+    const NAME: &str = "manifest";
+}
+
+impl Entry {
+    fn of(grant: &Grant) -> Self {
+        Self {
+            id: grant.id,
+            network: grant.network.clone(),
+            role: grant.role,
+            hash: grant.delegation.hash(),
+        }
+    }
+}
+
+impl Manifest {
+    pub fn new(owner: &OwnerKey, generation: u64) -> Self {
+        let allowance_cap = Allowance::default().daily_cap;
+        Self {
+            account: owner.key().address(),
+            generation,
+            cards_issued: 0,
+            allowance_cap,
+            delegations: Vec::new(),
+        }
+    }
+
+    /// Checks its tag, but not the database against it.
+    pub fn load(engine: &Engine, owner: &OwnerKey) -> Result<Self> {
+        let (stored, any_grant) =
+            engine.store.read(|db| Ok((Stored::find(db)?, grants::any(db)?)))?;
+        match stored {
+            None if !any_grant => Ok(Self::new(owner, 0)),
+            Some(Stored { json, tag }) if owner.is_authentic(json.as_bytes(), &tag) => {
+                serde_json::from_str(&json).map_err(|_| Error::Damaged("list of delegations"))
+            }
+            _ => Err(tampered("The list of signed delegations")),
+        }
+    }
+
+    /// Checks that the database hides no delegation, and forgets those that the chain shows dead.
+    pub async fn verify(engine: &Engine, owner: &OwnerKey) -> Result<Self> {
+        let mut manifest = Self::load(engine, owner)?;
+        let ended = engine.store.read(|db| {
+            let mut ended = Vec::new();
+            for entry in &manifest.delegations {
+                let grant = Grant::find(db, entry.id)?.filter(|grant| Entry::of(grant) == *entry);
+                let grant = grant.ok_or_else(|| tampered("A delegation that you signed"))?;
+                if !grant.state.is_on_chain() {
+                    ended.push(grant);
+                }
+            }
+            Ok(ended)
+        })?;
+        for link in engine
+            .links
+            .iter()
+            .filter(|link| ended.iter().any(|grant| grant.network == link.name()))
+        {
+            // Offline, they stay on the list until the next time.
+            let Ok(chain) = Snapshot::at(engine, link, BlockTag::Latest).await else { continue };
+            for grant in ended.iter().filter(|grant| grant.network == link.name()) {
+                match (chain.has_ended(link, grant).await?, grant.state) {
+                    (true, GrantState::Dead) => {
+                        manifest.delegations.retain(|entry| entry.id != grant.id)
+                    }
+                    (false, GrantState::Dead) => return Err(tampered("The state of a delegation")),
+                    // The chores check these against the chain until they are final.
+                    _ => {}
+                }
+            }
+        }
+        Ok(manifest)
+    }
+
+    pub fn add(&mut self, grant: &Grant) {
+        self.delegations.push(Entry::of(grant));
+    }
+
+    pub fn save(&self, tx: &Tx<'_>, owner: &OwnerKey) -> Result<()> {
+        let json =
+            serde_json::to_string(self).map_err(|_| Error::Damaged("list of delegations"))?;
+        Stored { tag: owner.authenticate(json.as_bytes()), json }.save(tx)
+    }
+}
+
+pub(super) fn tampered(what: &str) -> Error {
+    let advice = "Nothing was signed. Reset the wallet, which ends all old authority.";
+    Error::refused(Code::Tampered, format!("{what} was changed outside Purser. {advice}"))
+}

@@ -1,0 +1,258 @@
+//! The owner's door, which the window, the tray, notifications and the command line all use.
+
+mod cards;
+mod confirm;
+mod desk;
+mod drafts;
+mod manifest;
+mod propose;
+mod status;
+
+use std::sync::Arc;
+
+use purser_core::command::Command;
+use purser_core::request::{PaidFetch, PayOptions};
+use purser_core::view::{Limits, PaymentView, Surface};
+use purser_core::{Code, PaymentId, PaymentState, Refusal, Secret};
+use rusqlite::Connection;
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::watch;
+
+pub(crate) use self::desk::Desk;
+use crate::approvals::{self, Yes};
+use crate::card::CardHandle;
+use crate::engine::Engine;
+use crate::store::Tx;
+use crate::store::contents::Content;
+use crate::store::payments::{Filter, Funding, Payment};
+use crate::store::settings::Setting;
+use crate::{Error, Result, views};
+
+const MAX_LEDGER_PAGE: u32 = 1_000;
+
+#[derive(Clone)]
+pub struct Owner(Arc<Engine>);
+
+impl Owner {
+    pub(crate) fn new(engine: Arc<Engine>) -> Self {
+        Self(engine)
+    }
+
+    /// Fires whenever anything that a view shows may have changed.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.0.store.changes()
+    }
+
+    pub async fn run(&self, command: Command, surface: Surface) -> Result<Value, Refusal> {
+        self.run_with(command, surface, None).await
+    }
+
+    /// Any program of the user can reach the command line, so there all that loosens a limit or
+    /// shows a token takes `passphrase`.
+    pub async fn run_with(
+        &self,
+        command: Command,
+        surface: Surface,
+        passphrase: Option<Secret>,
+    ) -> Result<Value, Refusal> {
+        if surface == Surface::CommandLine && self.loosens(&command)? {
+            desk::unseal(&self.0, passphrase).await?;
+        }
+        Ok(self.dispatch(command, surface).await?)
+    }
+
+    fn loosens(&self, command: &Command) -> Result<bool> {
+        Ok(match command {
+            Command::Approve { .. }
+            | Command::Unfreeze { .. }
+            | Command::Rotate { .. }
+            | Command::Reveal { .. }
+            | Command::TryIt { .. } => true,
+            Command::SetLimits(new) => new.is_looser_than(&self.0.store.read(Limits::load)?),
+            // A prompt says for itself whether it takes the passphrase.
+            Command::Prepare(_) | Command::Confirm { .. } => false,
+            Command::Status
+            | Command::Cards
+            | Command::Card { .. }
+            | Command::Approvals
+            | Command::Ledger { .. }
+            | Command::Payment { .. }
+            | Command::Deny { .. }
+            | Command::DenyAll
+            | Command::Freeze { .. }
+            | Command::Revoke { .. }
+            | Command::FreezeAll
+            | Command::RevokeAll => false,
+        })
+    }
+
+    async fn dispatch(&self, command: Command, surface: Surface) -> Result<Value> {
+        let engine = &self.0;
+        match command {
+            Command::Status => {
+                status::refresh(engine).await;
+                self.read(status::view).await
+            }
+            Command::Cards => self.read(cards::list).await,
+            Command::Card { card } => {
+                self.read(move |db, engine| cards::detail(db, engine, &card)).await
+            }
+            Command::Approvals => self.read(approvals::list).await,
+            Command::Ledger { card, cursor, limit } => {
+                let page = self.read(move |db, _| {
+                    let card =
+                        card.map(|name| cards::find(db, &name)).transpose()?.map(|card| card.id);
+                    views::ledger(
+                        db,
+                        &Filter { card, before: cursor, ..Filter::default() },
+                        limit.clamp(1, MAX_LEDGER_PAGE),
+                    )
+                });
+                page.await
+            }
+            Command::Payment { payment_id, offset } => {
+                self.read(move |db, _| payment(db, payment_id, offset)).await
+            }
+
+            Command::Prepare(proposal) => {
+                reply(propose::prepare(engine, *proposal, surface).await?)
+            }
+            Command::Confirm { prompt_id, passphrase } => {
+                confirm::confirm(engine, &prompt_id, passphrase).await
+            }
+
+            Command::Approve { payment_id, amount, allow_seller } => {
+                let yes = Yes { id: payment_id, amount, by: surface, allow_seller };
+                self.write(move |tx, engine| {
+                    views::payment(tx, approvals::approve(tx, engine, yes, Funding::Allowance)?)
+                })
+                .await
+            }
+            Command::Deny { payment_id, freeze } => self.deny(payment_id, freeze).await,
+            Command::DenyAll => self.write(deny_all).await,
+
+            Command::Freeze { card } => {
+                self.write(move |tx, engine| cards::set_frozen(tx, engine, &card, true)).await
+            }
+            Command::Unfreeze { card } => {
+                self.write(move |tx, engine| cards::set_frozen(tx, engine, &card, false)).await
+            }
+            Command::Revoke { card } => {
+                self.write(move |tx, engine| cards::revoke(tx, engine, &card)).await
+            }
+            Command::Rotate { card } => {
+                self.write(move |tx, engine| cards::rotate(tx, engine, &card)).await
+            }
+            Command::Reveal { card } => {
+                self.read(move |db, engine| views::access(db, engine, cards::find(db, &card)?.id))
+                    .await
+            }
+            Command::FreezeAll => self.change(|tx, _| cards::freeze_all(tx)).await,
+            Command::RevokeAll => self.change(cards::revoke_all).await,
+            Command::SetLimits(limits) => {
+                self.change(move |tx, _| {
+                    limits.validate().map_err(Error::from).and_then(|()| limits.save(tx))
+                })
+                .await
+            }
+            Command::TryIt { card } => reply(self.try_it(&card).await?),
+        }
+    }
+
+    /// Off the async threads, as some of these views are long.
+    async fn read<T: Serialize>(
+        &self,
+        view: impl FnOnce(&Connection, &Engine) -> Result<T> + Send + 'static,
+    ) -> Result<Value> {
+        let engine = Arc::clone(&self.0);
+        let shown =
+            tokio::task::spawn_blocking(move || reply(engine.store.read(|db| view(db, &engine))?));
+        shown.await.map_err(|_| Error::refused(Code::Unavailable, "The wallet is closing."))?
+    }
+
+    async fn write<T: Serialize + Send + 'static>(
+        &self,
+        write: impl FnOnce(&Tx<'_>, &Arc<Engine>) -> Result<T> + Send + 'static,
+    ) -> Result<Value> {
+        reply(self.0.write(write).await?)
+    }
+
+    /// A write that answers with the wallet's status.
+    async fn change(
+        &self,
+        write: impl FnOnce(&Tx<'_>, &Arc<Engine>) -> Result<()> + Send + 'static,
+    ) -> Result<Value> {
+        self.0.write(write).await?;
+        self.read(status::view).await
+    }
+
+    async fn deny(&self, id: PaymentId, freeze: bool) -> Result<Value> {
+        // The freeze holds even if the request has just lapsed or been answered elsewhere.
+        let frozen = self.0.write(move |tx, _| {
+            match Payment::find(tx, id)?.and_then(|payment| payment.card) {
+                Some(card) if freeze => {
+                    cards::freeze(tx, crate::store::cards::Card::load(tx, card)?)
+                }
+                _ => Ok(()),
+            }
+        });
+        let denied = self.write(move |tx, engine| {
+            let mut payment = approvals::waiting(tx, engine, id)?;
+            approvals::deny(tx, engine, &mut payment)?;
+            views::payment(tx, payment)
+        });
+        tokio::try_join!(frozen, denied).map(|((), view)| view)
+    }
+
+    async fn try_it(&self, card: &str) -> Result<Vec<PaymentView>> {
+        let sandbox =
+            self.0.sandbox_url.as_ref().ok_or_else(|| {
+                Error::refused(Code::InvalidRequest, "This is only for play money.")
+            })?;
+        let id = self.0.store.read(|db| cards::find(db, card))?.id;
+        let agent =
+            CardHandle::new(Arc::clone(&self.0), id).used_by(Some("Purser's demo".to_owned()));
+        let mut results = Vec::new();
+        for (path, memo, wait_seconds) in [
+            ("report", "A live report on the sandbox chain", 20),
+            ("audit", "A full audit of the sandbox chain", 0),
+        ] {
+            let request = PaidFetch {
+                url: format!("{}/seller/{path}", sandbox.as_str().trim_end_matches('/')),
+                ..PaidFetch::default()
+            };
+            let options = PayOptions {
+                memo: Some(memo.to_owned()),
+                wait_seconds: Some(wait_seconds),
+                ..PayOptions::default()
+            };
+            results.push(
+                agent
+                    .paid_fetch(request, options)
+                    .await
+                    .unwrap_or_else(|error| Refusal::from(error).into()),
+            );
+        }
+        Ok(results)
+    }
+}
+
+fn reply(view: impl Serialize) -> Result<Value> {
+    serde_json::to_value(view).map_err(|_| Error::Damaged("view"))
+}
+
+fn payment(db: &Connection, id: PaymentId, offset: u64) -> Result<PaymentView> {
+    let row = Payment::find(db, id)?
+        .ok_or_else(|| Refusal::invalid("payment_id", "is not in the ledger"))?;
+    let mut view = views::payment(db, row)?;
+    Content::find(db, id)?
+        .map_or(Ok(()), |content| views::content::attach(&mut view, &content, offset))?;
+    Ok(view)
+}
+
+fn deny_all(tx: &Tx<'_>, engine: &Arc<Engine>) -> Result<usize> {
+    let mut waiting = Payment::in_state(tx, PaymentState::AwaitingApproval)?;
+    waiting.iter_mut().try_for_each(|payment| approvals::deny(tx, engine, payment))?;
+    Ok(waiting.len())
+}

@@ -1,0 +1,94 @@
+//! Hands a signed payment to the seller, and keeps whatever comes back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use purser_core::{Code, PaymentId, Refusal};
+use purser_x402::{Credentials, Response};
+
+use super::Purchase;
+use crate::Result;
+use crate::engine::Engine;
+use crate::store::contents::Content;
+use crate::store::payments::{Delivery, Payment};
+use crate::store::sellers;
+
+const RESEND_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+
+pub(super) async fn deliver(
+    engine: &Arc<Engine>,
+    id: PaymentId,
+    purchase: &Purchase,
+    credentials: Result<Credentials>,
+) -> Result<()> {
+    let answer = match credentials {
+        Ok(credentials) => exchange(engine, purchase, &credentials).await,
+        Err(error) => Err(error.into()),
+    };
+    let problem = match &answer {
+        Ok(response) if response.is_success() => None,
+        Ok(response) => {
+            let said = purchase
+                .offer
+                .explain_rejection(response)
+                .map(|words| format!(" In its own words: \"{words}\""));
+            Some(format!(
+                "The seller took the payment and answered {}.{}",
+                response.status,
+                said.unwrap_or_default()
+            ))
+        }
+        Err(refusal) => {
+            Some(format!("The seller may have the payment, but gave no answer. {refusal}"))
+        }
+    };
+    // Any other 4xx is the request's fault, and must not let one agent pause a seller for all.
+    let is_sellers_fault =
+        answer.as_ref().map_or(true, |response| response.status == 402 || response.status >= 500);
+    let (content, host, payee) =
+        (answer.ok().map(Content::from), purchase.request.host(), purchase.offer.to);
+    let kept = engine.write(move |tx, engine| {
+        let mut payment = Payment::load(tx, id)?;
+        content.map_or(Ok(()), |content| content.save(tx, id))?;
+        match problem {
+            None => sellers::record_delivery(tx, &host, payee)?,
+            Some(_) if is_sellers_fault => sellers::record_failure(tx, &host, engine.now())?,
+            Some(_) => {}
+        }
+        payment.detail.delivery =
+            Some(if problem.is_none() { Delivery::Delivered } else { Delivery::NotDelivered });
+        payment.detail.problem = problem.map(|problem| Refusal::new(Code::Unavailable, problem));
+        payment.save(tx)
+    });
+    kept.await
+}
+
+/// Every resend carries the same signature, which can settle only once.
+async fn exchange(
+    engine: &Engine,
+    purchase: &Purchase,
+    credentials: &Credentials,
+) -> Result<Response, Refusal> {
+    let Purchase { request, offer, gate } = purchase;
+    let policy = |host: &purser_core::Host| gate.admit(host);
+    let mut answer = engine.fetcher.fetch_with(request, credentials, &policy).await;
+    if let Some(renamed) =
+        answer.as_ref().ok().and_then(|response| offer.under_other_header(credentials, response))
+    {
+        let second = engine.fetcher.fetch_with(request, &renamed, &policy).await;
+        // The first answer is the one that explains the mismatch.
+        return if second.as_ref().is_ok_and(|response| response.status != 402) {
+            second
+        } else {
+            answer
+        };
+    }
+    for pause in RESEND_PAUSES {
+        if !offer.is_idempotent() || answer.as_ref().is_ok_and(|response| response.status < 500) {
+            break;
+        }
+        tokio::time::sleep(pause).await;
+        answer = engine.fetcher.fetch_with(request, credentials, &policy).await;
+    }
+    answer
+}

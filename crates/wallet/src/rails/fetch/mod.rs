@@ -1,0 +1,285 @@
+//! Pays a seller that answered 402: one purchase, one signature.
+
+mod delivery;
+mod gate;
+mod offers;
+
+use std::sync::Arc;
+
+use purser_chain::contracts::ANY_DELEGATE;
+use purser_chain::{B256, Delegation, Execution, Proof, TransferAuthorization, authority};
+use purser_core::{Code, PaymentId, PaymentState, Refusal};
+use purser_x402::{Challenge, Credentials, Method, Offer, Request};
+
+pub(crate) use self::gate::Gate;
+pub(crate) use self::offers::{Choice, choose};
+use super::{Signer, admit, carry, float, reserved};
+use crate::case::{Case, Cost};
+use crate::engine::Engine;
+use crate::store::contents::Content;
+use crate::store::floats::Float;
+use crate::store::payments::{Delivery, Leg, Part, Payment};
+use crate::store::{Tx, sellers};
+use crate::{Error, Result, books};
+
+/// Facilitators refuse a signature with less life than this.
+const MIN_SIGNATURE_LIFE_SECS: u64 = 8;
+
+/// What is being bought, and from whom.
+pub(crate) struct Purchase {
+    /// The hop that asked for the payment.
+    pub request: Request,
+    pub offer: Offer,
+    pub gate: Gate,
+}
+
+/// What a purchase needs after a write.
+enum Next {
+    Deliver(Instrument),
+    AwaitTopUp(PaymentId),
+    AwaitUpgrade,
+    Nothing,
+}
+
+enum Instrument {
+    /// Signed outside the database's thread, which every payment shares.
+    Authorization {
+        authorization: TransferAuthorization,
+        sealed_payer: Vec<u8>,
+    },
+    Delegation(Vec<Delegation>),
+}
+
+/// Books a new purchase, and carries it on once `tx` is on disk.
+pub(crate) fn begin(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    case: &Case<'_>,
+    payment: &mut Payment,
+    purchase: Purchase,
+) -> Result<()> {
+    let next = advance(tx, engine, case, payment, &purchase, true)?;
+    carry(
+        tx,
+        engine,
+        payment.id,
+        Box::pin(proceed(Arc::clone(engine), payment.id, purchase, next)),
+    );
+    Ok(())
+}
+
+/// Quotes an approved purchase again, and pays only what was approved.
+pub(super) async fn resume(engine: Arc<Engine>, id: PaymentId) -> Result<()> {
+    let (approved, request, gate) = engine.store.read(|db| {
+        let payment = Payment::load(db, id)?;
+        let sealed = payment.detail.sealed_request.as_ref().ok_or(Error::Damaged("request"))?;
+        let request: Request = serde_json::from_slice(&engine.vault.unseal(sealed)?)
+            .map_err(|_| Error::Damaged("request"))?;
+        let gate = Gate::new(&Case::of(db, &engine, &payment)?, request.url());
+        Ok((payment, request, gate))
+    })?;
+    let response = engine.fetcher.fetch(&request, &|host| gate.admit(host)).await?;
+    if response.is_success() {
+        let content = Content::from(response);
+        engine.write(move |tx, _| content.save(tx, id)).await?;
+        return Err(Error::refused(
+            Code::NoPayableOffer,
+            "The seller no longer asks for payment, and gave the content.",
+        ));
+    }
+    let mut offers = Challenge::read(&response, &engine.networks(), engine.now()).offers;
+    offers.retain(|offer| {
+        response.status == 402
+            && response.request.url().origin() == request.url().origin()
+            && (Some(offer.to), &offer.network) == (approved.to, &approved.network)
+            && offer.amount <= approved.amount
+            && Some(offers::rail(offer)) == approved.detail.rail
+    });
+    let offer = offers.into_iter().min_by_key(|offer| offer.amount).ok_or_else(|| {
+        let message = "The seller's price or payee is no longer what the owner approved. Fetch again for a new quote.";
+        Refusal::new(Code::NoPayableOffer, message)
+    })?;
+    let (purchase, next) =
+        retry(&engine, id, Purchase { request: response.request, offer, gate }).await?;
+    proceed(engine, id, purchase, next).await
+}
+
+async fn proceed(
+    engine: Arc<Engine>,
+    id: PaymentId,
+    mut purchase: Purchase,
+    mut next: Next,
+) -> Result<()> {
+    loop {
+        match next {
+            Next::Nothing => return Ok(()),
+            Next::Deliver(instrument) => {
+                let credentials = sign(&engine, id, &purchase.offer, instrument);
+                return delivery::deliver(&engine, id, &purchase, credentials).await;
+            }
+            Next::AwaitUpgrade => engine.link(&purchase.offer.network)?.until_upgraded().await?,
+            Next::AwaitTopUp(top_up) => until_topped_up(&engine, top_up).await?,
+        }
+        (purchase, next) = retry(&engine, id, purchase).await?;
+    }
+}
+
+async fn until_topped_up(engine: &Engine, id: PaymentId) -> Result<()> {
+    let mut watch = engine.callers.watch(id);
+    loop {
+        watch.mark_seen();
+        let top_up = engine.store.read(|db| Payment::load(db, id))?;
+        if top_up.state.is_paid() {
+            return Ok(());
+        }
+        if top_up.state == PaymentState::Failed || top_up.detail.problem.is_some() {
+            let cause = top_up
+                .detail
+                .problem
+                .unwrap_or_else(|| Refusal::new(Code::Unavailable, "It never landed."));
+            return Err(Error::refused(
+                cause.code,
+                format!("The card's float could not be topped up. {cause}"),
+            ));
+        }
+        watch.changed().await;
+    }
+}
+
+fn retry(
+    engine: &Arc<Engine>,
+    id: PaymentId,
+    purchase: Purchase,
+) -> impl Future<Output = Result<(Purchase, Next)>> + use<> {
+    engine.write(move |tx, engine| {
+        let Some(mut payment) = reserved(tx, id)? else { return Ok((purchase, Next::Nothing)) };
+        books::release(tx, &mut payment)?;
+        payment.amount = purchase.offer.amount;
+        let next =
+            advance(tx, engine, &Case::of(tx, engine, &payment)?, &mut payment, &purchase, false)?;
+        Ok((purchase, next))
+    })
+}
+
+/// Takes a purchase that holds nothing as far as it can go without the network.
+fn advance(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    case: &Case<'_>,
+    payment: &mut Payment,
+    purchase: &Purchase,
+    is_new: bool,
+) -> Result<Next> {
+    let link = engine.link(&payment.network)?;
+    let by_float = purchase.offer.method == Method::Eip3009;
+    let float = if by_float { float::find(case, payment)? } else { None };
+    let level = float.as_ref().map(|float| float.level(tx)).transpose()?;
+    // A newcomer leaves to the purchases that wait what they have been waiting for.
+    let funded = level.filter(|level| {
+        level.idle >= payment.amount + if is_new { level.wanted } else { Default::default() }
+    });
+    let cost = if funded.is_some() { Cost::default() } else { offers::cost(case, payment, level)? };
+
+    if !admit(tx, engine, case, payment, cost)? {
+        let request =
+            serde_json::to_vec(&purchase.request).map_err(|_| Error::Damaged("request"))?;
+        payment.detail.sealed_request = Some(engine.vault.seal(&request).into());
+        // An approval is paid from a payer of its own, which always needs a top-up.
+        payment.fee = if by_float { link.relayer.expected_fee().max(cost.fee) } else { cost.fee };
+        return payment.save(tx).map(|()| Next::Nothing);
+    }
+    // A top-up's fee is on the top-up's own row.
+    payment.fee = Default::default();
+    let deadline = purchase.offer.deadline(link.clock.now());
+    if deadline < link.clock.now() + MIN_SIGNATURE_LIFE_SECS {
+        return Err(Error::refused(
+            Code::NoPayableOffer,
+            "The seller's offer ran out before it could be paid. Fetch again.",
+        ));
+    }
+    let leg = |tallies: Vec<_>| {
+        Leg::new(Part::Purchase, payment.amount, [case.budgets(payment), tallies].concat())
+    };
+
+    if let Method::Erc7710 { redeemers } = &purchase.offer.method {
+        let grant = case.grant(payment)?;
+        let leg = leg(case.draws(&grant)?);
+        if !*link.upgraded.borrow() {
+            return books::reserve(tx, payment, vec![leg], case.now).map(|()| Next::AwaitUpgrade);
+        }
+        let (usdc, to) = (link.network.usdc, purchase.offer.to.0);
+        let rules = authority::seller_leaf(usdc, to, payment.amount, redeemers, deadline);
+        // Signed by the root card, because a longer chain would not fit a header.
+        let signer = Signer::of_grant(&engine.vault, &grant)?;
+        let chain = signer
+            .redemption(
+                Execution::transfer(usdc, to, payment.amount),
+                rules,
+                ANY_DELEGATE,
+                link.network.chain_id,
+            )
+            .chain;
+        hand_over(tx, engine, payment, (leg, Proof::Leaf(chain[0].hash())), deadline)?;
+        return Ok(Next::Deliver(Instrument::Delegation(chain)));
+    }
+
+    let float: Float = match float {
+        Some(float) => float,
+        None => float::assign_payer(tx, engine, &payment.network)?,
+    };
+    let leg = leg(vec![if funded.is_some() { float.drawn } else { float.wanted }]);
+    payment.detail.float = Some(float.id);
+    let Some(level) = funded else {
+        books::reserve(tx, payment, vec![leg], case.now)?;
+        return float::fund_waiting(tx, engine, float, payment).map(Next::AwaitTopUp);
+    };
+    let nonce = match purchase.offer.fixed_nonce() {
+        Some(nonce) if !sellers::claim_nonce(tx, nonce)? => {
+            return Err(Error::refused(
+                Code::NoPayableOffer,
+                "The seller repeated a challenge that has been paid. Fetch again.",
+            ));
+        }
+        fixed => fixed.unwrap_or_else(B256::random),
+    };
+    let authorization = TransferAuthorization {
+        from: float.payer,
+        to: purchase.offer.to.0,
+        amount: payment.amount,
+        valid_before: deadline,
+        nonce,
+    };
+    hand_over(tx, engine, payment, (leg, authorization.proof()), deadline)?;
+    let sealed_payer = float.sealed_key.clone();
+    float::refill_ahead(tx, engine, float, level, payment)?;
+    Ok(Next::Deliver(Instrument::Authorization { authorization, sealed_payer }))
+}
+
+fn hand_over(
+    tx: &Tx<'_>,
+    engine: &Engine,
+    payment: &mut Payment,
+    leg: (Leg, Proof),
+    deadline: u64,
+) -> Result<()> {
+    payment.detail.delivery = Some(Delivery::AwaitedBy(engine.run_id));
+    books::mark_sent(tx, engine, payment, [leg], deadline)
+}
+
+fn sign(
+    engine: &Engine,
+    id: PaymentId,
+    offer: &Offer,
+    instrument: Instrument,
+) -> Result<Credentials> {
+    Ok(match instrument {
+        Instrument::Delegation(chain) => offer.with_delegation(&chain, &id.to_string()),
+        Instrument::Authorization { authorization, sealed_payer } => {
+            let signature = authorization.sign(
+                &engine.vault.unseal_key(&sealed_payer)?,
+                &engine.link(&offer.network)?.network,
+            );
+            offer.with_authorization(&authorization, &signature, &id.to_string())
+        }
+    })
+}

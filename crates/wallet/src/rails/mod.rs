@@ -1,0 +1,98 @@
+//! The ways that a reserved payment reaches the chain.
+
+pub(crate) mod fetch;
+pub(crate) mod float;
+pub(crate) mod relay;
+mod signer;
+mod transfer;
+
+use std::sync::Arc;
+
+use purser_core::decide::Decision;
+use purser_core::{Code, PaymentId, PaymentKind, PaymentState, Refusal};
+
+pub(crate) use self::signer::Signer;
+use crate::case::{Case, Cost};
+use crate::engine::Engine;
+use crate::store::Tx;
+use crate::store::payments::Payment;
+use crate::{Error, Result, approvals, books};
+
+/// Carries a reserved payment on once `tx` is on disk, whether or not its caller still waits.
+pub(crate) fn drive(tx: &Tx<'_>, engine: &Arc<Engine>, payment: &Payment) {
+    let (shared, id) = (Arc::clone(engine), payment.id);
+    match payment.kind {
+        PaymentKind::Fetch => carry(tx, engine, id, Box::pin(fetch::resume(shared, id))),
+        _ => carry(tx, engine, id, Box::pin(transfer::run(shared, id))),
+    }
+}
+
+type Work = futures::future::BoxFuture<'static, Result<()>>;
+
+/// Runs `work` once `tx` is on disk. If that fails before anything is signed, so does the payment.
+fn carry(tx: &Tx<'_>, engine: &Arc<Engine>, id: PaymentId, work: Work) {
+    let shared = Arc::clone(engine);
+    engine.spawn_after(tx, async move {
+        let Err(error) = work.await else { return };
+        if let Err(error) =
+            shared.write(move |tx, engine| fail_if_reserved(tx, engine, id, error.into())).await
+        {
+            tracing::warn!("{id} stays reserved until it lapses: {error}");
+        }
+    });
+}
+
+/// Gives whether it was still reserved.
+pub(crate) fn fail_if_reserved(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    id: PaymentId,
+    problem: Refusal,
+) -> Result<bool> {
+    let Some(mut payment) = reserved(tx, id)? else { return Ok(false) };
+    books::close_unsigned(tx, engine, &mut payment, PaymentState::Failed, Some(problem))
+        .map(|()| true)
+}
+
+/// Takes up the payments that a restart interrupted before anything was signed.
+pub(crate) fn resume_reserved(tx: &Tx<'_>, engine: &Arc<Engine>) -> Result<()> {
+    for payment in Payment::in_state(tx, PaymentState::Reserved)? {
+        let request_is_gone =
+            payment.kind == PaymentKind::Fetch && payment.detail.approval.is_none();
+        if request_is_gone || payment.detail.due_at <= engine.now() {
+            fail_if_reserved(
+                tx,
+                engine,
+                payment.id,
+                Refusal::new(Code::Unavailable, "Purser stopped before it could pay."),
+            )?;
+            crate::store::payments::forget_call(tx, payment.id)?;
+        } else {
+            drive(tx, engine, &payment);
+        }
+    }
+    Ok(())
+}
+
+/// `None` if something else has ended or sent the payment meanwhile.
+fn reserved(db: &rusqlite::Connection, id: PaymentId) -> Result<Option<Payment>> {
+    Ok(Some(Payment::load(db, id)?).filter(|payment| payment.state == PaymentState::Reserved))
+}
+
+/// Judges a payment that holds nothing. Gives true if it may go ahead, and false if it now waits for the owner.
+pub(crate) fn admit(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    case: &Case<'_>,
+    payment: &mut Payment,
+    cost: Cost,
+) -> Result<bool> {
+    payment.fee = cost.fee;
+    match case.judge(payment, cost)? {
+        Decision::Allow => Ok(true),
+        Decision::Ask(reasons) => {
+            approvals::ask(tx, engine, case, payment, reasons).map(|()| false)
+        }
+        Decision::Refuse(refusal) => Err(Error::Refused(refusal)),
+    }
+}

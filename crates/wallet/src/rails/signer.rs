@@ -1,0 +1,75 @@
+use alloy::primitives::keccak256;
+use purser_chain::{Address, Delegation, Execution, Key, Redemption, Rule};
+
+use crate::Result;
+use crate::keys::{self, Vault};
+use crate::store::cards::Card;
+use crate::store::grants::Grant;
+
+/// A key, with the delegations that lead to it from the account.
+#[derive(Clone)]
+pub(crate) struct Signer {
+    key: Key,
+    /// Nearest first. Empty for the owner key.
+    chain: Vec<Delegation>,
+    /// Added to each leaf.
+    guard: Option<Rule>,
+}
+
+impl Signer {
+    pub fn of_grant(vault: &Vault, grant: &Grant) -> Result<Self> {
+        Ok(Self {
+            key: vault.unseal_key(&grant.sealed_key)?,
+            chain: vec![grant.delegation.clone()],
+            guard: None,
+        })
+    }
+
+    pub fn owner(key: &Key, guard: Option<Rule>) -> Self {
+        Self { key: key.clone(), chain: Vec::new(), guard }
+    }
+
+    /// Passes this authority to a sub-card.
+    ///
+    /// The sub-card's key and delegation both follow from its parent's, so nothing has to be
+    /// stored, or signed again when the root is.
+    pub fn redelegated(mut self, subcard: &Card, chain_id: u64) -> Self {
+        let key = keys::derive(&self.key, &format!("subcard/{}", subcard.public_id));
+        let rules = Vec::from_iter(subcard.terms.expiry.map(Rule::Before));
+        let link = Delegation {
+            salt: keccak256(&subcard.public_id).into(),
+            ..self.link_to(key.address(), &rules)
+        };
+        self.chain.insert(0, link.signed(&self.key, chain_id));
+        Self { key, ..self }
+    }
+
+    /// The delegation that this key holds.
+    pub fn delegation(&self) -> Option<&Delegation> {
+        self.chain.first()
+    }
+
+    /// Signs a leaf that lets `redeemer` make `execution`.
+    pub fn redemption(
+        &self,
+        execution: Execution,
+        mut rules: Vec<Rule>,
+        redeemer: Address,
+        chain_id: u64,
+    ) -> Redemption {
+        rules.extend(self.guard.clone());
+        let leaf = self.link_to(redeemer, &rules).signed(&self.key, chain_id);
+        let chain = [leaf]
+            .into_iter()
+            .chain(self.chain.iter().cloned())
+            .map(|link| link.aimed_at(&execution));
+        Redemption { chain: chain.collect(), execution }
+    }
+
+    fn link_to(&self, delegate: Address, rules: &[Rule]) -> Delegation {
+        match self.chain.first() {
+            Some(held) => held.child(delegate, rules),
+            None => Delegation::root(self.key.address(), delegate, rules),
+        }
+    }
+}

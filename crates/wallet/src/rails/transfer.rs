@@ -1,0 +1,81 @@
+//! Redeems a card's delegation through the relayer, for a payment or a top-up.
+
+use std::sync::Arc;
+
+use purser_chain::Execution;
+use purser_core::{PaymentId, PaymentKind, Usdc};
+
+use super::relay::{self, Plan};
+use super::{admit, float, reserved};
+use crate::case::{Case, Cost, max_fee};
+use crate::engine::Engine;
+use crate::store::payments::Payment;
+use crate::{Error, Result, books};
+
+pub(super) async fn run(engine: Arc<Engine>, id: PaymentId) -> Result<()> {
+    let network = engine.store.read(|db| Payment::load(db, id))?.network;
+    let link = engine.link(&network)?;
+    link.until_upgraded().await?;
+
+    let planned = engine.store.read(|db| {
+        let Some(payment) = reserved(db, id)? else { return Ok(None) };
+        let case = Case::of(db, &engine, &payment)?;
+        case.family.lineage.check_active(case.now)?;
+        let grant = case.grant(&payment)?;
+        let signer = case.signer(&grant)?;
+        let to = payment.to.ok_or(Error::Damaged("payment"))?;
+        let call = Execution::transfer(link.network.usdc, to.0, transferred(&payment));
+        let plan = Plan {
+            calls: vec![(signer.clone(), call)],
+            fee_payer: signer,
+            upgrade: None,
+            max_fee: max_fee(&payment),
+        };
+        Ok(Some((plan, grant.id)))
+    })?;
+    let Some((plan, grant_id)) = planned else { return Ok(()) };
+
+    let (priced, fee) = match relay::price(&engine, link, &plan).await {
+        Err(Error::FeeTooHigh(fee)) => (None, fee),
+        priced => {
+            priced.map(|priced| (priced.fee, priced)).map(|(fee, priced)| (Some(priced), fee))?
+        }
+    };
+    // The card may have been frozen, and the fee may have risen, while the relayer was asked.
+    let cleared = engine.write(move |tx, engine| {
+        let Some(mut payment) = reserved(tx, id)? else { return Ok(None) };
+        books::release(tx, &mut payment)?;
+        let case = Case::of(tx, engine, &payment)?;
+        let cost = Cost::direct(transferred(&payment), fee);
+        if !admit(tx, engine, &case, &mut payment, cost)? {
+            return Ok(None);
+        }
+        let (priced, grant) = (priced.ok_or(Error::FeeTooHigh(fee))?, case.grant(&payment)?);
+        let legs = match payment.kind {
+            PaymentKind::TopUp => float::top_up_legs(&case, &payment, &grant, fee)?,
+            _ => case.direct_legs(&payment, &grant, fee)?,
+        };
+        if grant.id != grant_id {
+            // An edit replaced the delegation that these leaves hang from.
+            books::reserve(tx, &mut payment, legs, case.now)?;
+            super::drive(tx, engine, &payment);
+            return Ok(None);
+        }
+        books::mark_sent(
+            tx,
+            engine,
+            &mut payment,
+            legs.into_iter().zip(priced.proofs()),
+            priced.deadline,
+        )?;
+        Ok(Some(priced))
+    });
+    if let Some(priced) = cleared.await? {
+        relay::send(&engine, link, id, priced).await;
+    }
+    Ok(())
+}
+
+fn transferred(payment: &Payment) -> Usdc {
+    payment.detail.moved.unwrap_or(payment.amount)
+}

@@ -1,0 +1,50 @@
+//! What sellers answered to a payment.
+
+use purser_core::PaymentId;
+use rusqlite::Connection;
+
+use super::{Query, Tx};
+use crate::Result;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Content {
+    pub http_status: u16,
+    pub content_type: Option<String>,
+    /// The seller's answer broke off, or passed a limit.
+    pub truncated: bool,
+    pub body: Vec<u8>,
+}
+
+impl From<purser_x402::Response> for Content {
+    fn from(response: purser_x402::Response) -> Self {
+        Self {
+            http_status: response.status,
+            content_type: response.content_type().map(str::to_owned),
+            truncated: response.truncated,
+            body: response.body,
+        }
+    }
+}
+
+impl Content {
+    pub fn save(&self, tx: &Tx<'_>, payment: PaymentId) -> Result<()> {
+        let sql = "INSERT INTO contents (payment, http_status, content_type, truncated, body) VALUES (?, ?, ?, ?, ?)";
+        tx.run(sql, (payment.0, self.http_status, &self.content_type, self.truncated, &self.body))
+            .map(drop)
+    }
+
+    pub fn find(db: &Connection, payment: PaymentId) -> Result<Option<Self>> {
+        db.maybe(
+            "SELECT http_status, content_type, truncated, body FROM contents WHERE payment = ?",
+            [payment.0],
+            |row| {
+                Ok(Self {
+                    http_status: row.get(0)?,
+                    content_type: row.get(1)?,
+                    truncated: row.get(2)?,
+                    body: row.get(3)?,
+                })
+            },
+        )
+    }
+}

@@ -1,0 +1,159 @@
+//! Payers, and the small sums that they hold for sellers who take only EIP-3009.
+
+use purser_chain::{Address, Key};
+use purser_core::{PaymentId, Usdc};
+use rusqlite::{Connection, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::cards::CardId;
+use super::sql::Columns;
+use super::tallies::{Tally, TallyId};
+use super::{Named, Query, Tx};
+use crate::Result;
+use crate::keys::Vault;
+
+pub(crate) type FloatId = i64;
+
+macro_rules! select {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, network, card, payer, sealed_key, state, funded, drawn, wanted, size, top_up, attempt
+             FROM floats ",
+            $rest
+        )
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum FloatState {
+    Open,
+    /// Goes home once its open payments are decided.
+    Draining,
+    /// Goes home at once, which also voids the signatures that sellers still hold.
+    Recalled,
+    Closed,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Float {
+    pub id: FloatId,
+    pub network: String,
+    /// `None` for a payer that approvals use.
+    pub card: Option<CardId>,
+    pub payer: Address,
+    pub sealed_key: Vec<u8>,
+    pub state: FloatState,
+    /// Counts top-ups.
+    pub funded: TallyId,
+    /// Counts what the payer has signed away.
+    pub drawn: TallyId,
+    /// Holds the prices of purchases that wait for a top-up.
+    pub wanted: TallyId,
+    /// What the latest top-up filled it to.
+    pub size: Usdc,
+    pub top_up: Option<PaymentId>,
+    /// The latest sweep.
+    pub attempt: Option<PaymentId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Level {
+    /// What the payer holds, by the books.
+    pub balance: Usdc,
+    /// The part of it that no signature can claim.
+    pub idle: Usdc,
+    pub incoming: Usdc,
+    pub wanted: Usdc,
+    pub has_open_signatures: bool,
+}
+
+impl Float {
+    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get(0)?,
+            network: row.get(1)?,
+            card: row.get(2)?,
+            payer: row.get::<_, [u8; 20]>(3)?.into(),
+            sealed_key: row.get(4)?,
+            state: row.named(5)?,
+            funded: row.get(6)?,
+            drawn: row.get(7)?,
+            wanted: row.get(8)?,
+            size: row.usdc(9)?,
+            top_up: row.payment_id(10)?,
+            attempt: row.payment_id(11)?,
+        })
+    }
+
+    pub fn create(
+        tx: &Tx<'_>,
+        vault: &Vault,
+        network: &str,
+        card: Option<CardId>,
+        payer: &Key,
+    ) -> Result<Self> {
+        let (funded, drawn, wanted) = (Tally::create(tx)?, Tally::create(tx)?, Tally::create(tx)?);
+        let id = tx.one(
+            "INSERT INTO floats (network, card, payer, sealed_key, state, funded, drawn, wanted, size)
+             VALUES (?, ?, ?, ?, 'open', ?, ?, ?, 0) RETURNING id",
+            params![network, card, payer.address().as_slice(), vault.seal_key(payer), funded, drawn, wanted],
+            |row| row.get(0),
+        )?;
+        Self::load(tx, id)
+    }
+
+    pub fn save(&self, tx: &Tx<'_>) -> Result<()> {
+        let (top_up, attempt) = (self.top_up.map(|id| id.0), self.attempt.map(|id| id.0));
+        let sql = "UPDATE floats SET state = ?, size = ?, top_up = ?, attempt = ? WHERE id = ?";
+        tx.run(sql, (Named(self.state), self.size.atoms(), top_up, attempt, self.id)).map(drop)
+    }
+
+    pub fn load(db: &Connection, id: FloatId) -> Result<Self> {
+        db.one(select!("WHERE id = ?"), [id], Self::read)
+    }
+
+    pub fn of_card(db: &Connection, card: CardId, network: &str) -> Result<Option<Self>> {
+        db.maybe(select!("WHERE card = ? AND network = ?"), (card, network), Self::read)
+    }
+
+    pub fn all_of_card(db: &Connection, card: CardId) -> Result<Vec<Self>> {
+        db.all(select!("WHERE card = ?"), [card], Self::read)
+    }
+
+    pub fn of_approvals(db: &Connection, network: &str) -> Result<Vec<Self>> {
+        db.all(select!("WHERE card IS NULL AND network = ?"), [network], Self::read)
+    }
+
+    pub fn going_home(db: &Connection, network: &str) -> Result<Vec<Self>> {
+        db.all(
+            select!("WHERE state IN ('draining', 'recalled') AND network = ?"),
+            [network],
+            Self::read,
+        )
+    }
+
+    pub fn not_closed(db: &Connection) -> Result<Vec<Self>> {
+        db.all(select!("WHERE state IN ('open', 'draining', 'recalled')"), (), Self::read)
+    }
+
+    pub fn level(&self, db: &Connection) -> Result<Level> {
+        let (funded, drawn) = (Tally::load(db, self.funded)?, Tally::load(db, self.drawn)?);
+        let balance = funded.spent - drawn.spent;
+        Ok(Level {
+            balance,
+            idle: balance - drawn.held,
+            incoming: funded.held,
+            wanted: Tally::load(db, self.wanted)?.held,
+            has_open_signatures: !drawn.held.is_zero(),
+        })
+    }
+}
+
+/// What a root card's payers hold unspent, on every network.
+pub(crate) fn idle_of_card(db: &Connection, card: CardId) -> Result<Usdc> {
+    let sql = "SELECT coalesce(sum(max(funded.spent - drawn.spent - drawn.held, 0)), 0) FROM floats
+               JOIN tallies AS funded ON funded.id = floats.funded JOIN tallies AS drawn ON drawn.id = floats.drawn
+               WHERE card = ?";
+    db.one(sql, [card], |row| row.usdc(0))
+}

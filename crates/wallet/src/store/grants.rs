@@ -1,0 +1,235 @@
+//! Delegations that the owner key has signed.
+
+use purser_chain::authority::GuardianPower;
+use purser_chain::{Delegation, Rule};
+use purser_core::{PaymentId, Terms, UnixTime};
+use rusqlite::{Connection, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::cards::CardId;
+use super::sql::Columns;
+use super::tallies::TallyId;
+use super::{Json, Named, Query, Tx};
+use crate::{Error, Result};
+
+/// A grant's row id, which is also the tally of what has been drawn under it.
+pub(crate) type GrantId = TallyId;
+
+macro_rules! select {
+    ($rest:literal) => {
+        concat!("SELECT id, network, role, card, state, delegation, sealed_key, signed_terms, attempt FROM grants ", $rest)
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    Card,
+    Allowance,
+    /// Funds one approval above the allowance.
+    Approval,
+    Guardian(GuardianPower),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum GrantState {
+    Live,
+    /// No longer used, but live on-chain until it is disabled.
+    ToDisable,
+    /// No longer used, but live on-chain until its nonce moves on.
+    ToBump,
+    // These two are dead at a block that a reorg could still undo.
+    Disabled,
+    Bumped,
+    Dead,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Grant {
+    pub id: GrantId,
+    pub network: String,
+    pub role: Role,
+    pub card: Option<CardId>,
+    pub state: GrantState,
+    pub delegation: Delegation,
+    /// The delegate's key.
+    pub sealed_key: Vec<u8>,
+    /// A card's terms as they were when this was signed.
+    pub signed_terms: Option<Terms>,
+    /// The latest send that was to end it.
+    pub attempt: Option<PaymentId>,
+}
+
+impl GrantState {
+    /// Whether the chain would still honour it.
+    pub fn is_on_chain(self) -> bool {
+        matches!(self, Self::Live | Self::ToDisable | Self::ToBump)
+    }
+}
+
+impl Grant {
+    pub fn new(
+        id: GrantId,
+        network: &str,
+        role: Role,
+        delegation: Delegation,
+        sealed_key: Vec<u8>,
+    ) -> Self {
+        let (network, state) = (network.to_owned(), GrantState::Live);
+        Self {
+            id,
+            network,
+            role,
+            card: None,
+            state,
+            delegation,
+            sealed_key,
+            signed_terms: None,
+            attempt: None,
+        }
+    }
+
+    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get(0)?,
+            network: row.get(1)?,
+            role: row.json(2)?,
+            card: row.get(3)?,
+            state: row.named(4)?,
+            delegation: row.json(5)?,
+            sealed_key: row.get(6)?,
+            signed_terms: row.maybe_json(7)?,
+            attempt: row.payment_id(8)?,
+        })
+    }
+
+    pub fn rules(&self) -> Result<Vec<Rule>> {
+        self.delegation.rules().ok_or(Error::Damaged("delegation"))
+    }
+
+    pub fn expires_at(&self) -> Result<Option<UnixTime>> {
+        Ok(self.rules()?.into_iter().find_map(|rule| match rule {
+            Rule::Before(deadline) => Some(deadline),
+            _ => None,
+        }))
+    }
+
+    pub fn is_guardian(&self) -> bool {
+        matches!(self.role, Role::Guardian(_))
+    }
+
+    pub fn insert(&self, tx: &Tx<'_>) -> Result<()> {
+        tx.run(
+            "INSERT INTO grants (id, network, role, card, state, delegation, sealed_key, signed_terms, expires_at)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                self.id,
+                self.network,
+                Json(self.role),
+                self.card,
+                Named(self.state),
+                Json(&self.delegation),
+                self.sealed_key,
+                self.signed_terms.as_ref().map(Json),
+                self.expires_at()?,
+            ],
+        )
+        .map(drop)
+    }
+
+    pub fn load(db: &Connection, id: GrantId) -> Result<Self> {
+        db.one(select!("WHERE id = ?"), [id], Self::read)
+    }
+
+    pub fn find(db: &Connection, id: GrantId) -> Result<Option<Self>> {
+        db.maybe(select!("WHERE id = ?"), [id], Self::read)
+    }
+
+    /// The grant in use for `role`. Only [`Role::Card`] takes a card.
+    pub fn live(
+        db: &Connection,
+        network: &str,
+        role: Role,
+        card: Option<CardId>,
+    ) -> Result<Option<Self>> {
+        let sql = select!(
+            "INDEXED BY grants_by_card WHERE card IS ? AND state = 'live' AND network = ? AND role = ?"
+        );
+        db.maybe(sql, (card, network, Json(role)), Self::read)
+    }
+
+    pub fn newest_of_card(db: &Connection, card: CardId) -> Result<Self> {
+        db.one(
+            select!("WHERE card = ? AND role = ? ORDER BY id DESC LIMIT 1"),
+            (card, Json(Role::Card)),
+            Self::read,
+        )
+    }
+
+    pub fn in_state(db: &Connection, network: &str, state: GrantState) -> Result<Vec<Self>> {
+        db.all(select!("WHERE state = ? AND network = ?"), (Named(state), network), Self::read)
+    }
+
+    /// Those that the chain would still honour.
+    pub fn on_chain(db: &Connection) -> Result<Vec<Self>> {
+        db.all(
+            select!("WHERE state IN ('live', 'to_disable', 'to_bump') ORDER BY id"),
+            (),
+            Self::read,
+        )
+    }
+}
+
+pub(crate) fn set_state(tx: &Tx<'_>, id: GrantId, state: GrantState) -> Result<()> {
+    tx.run("UPDATE grants SET state = ? WHERE id = ?", (Named(state), id)).map(drop)
+}
+
+pub(crate) fn set_attempt(tx: &Tx<'_>, id: GrantId, attempt: PaymentId) -> Result<()> {
+    tx.run("UPDATE grants SET attempt = ? WHERE id = ?", (attempt.0, id)).map(drop)
+}
+
+/// Takes a grant out of use, and queues it to be disabled.
+pub(crate) fn retire(tx: &Tx<'_>, id: GrantId) -> Result<()> {
+    tx.run("UPDATE grants SET state = 'to_disable' WHERE id = ? AND state = 'live'", [id]).map(drop)
+}
+
+pub(crate) fn queue_bump(tx: &Tx<'_>, id: GrantId) -> Result<()> {
+    tx.run(
+        "UPDATE grants SET state = 'to_bump', attempt = NULL WHERE id = ? AND state != 'to_bump'",
+        [id],
+    )
+    .map(drop)
+}
+
+pub(crate) fn any(db: &Connection) -> Result<bool> {
+    Ok(db.maybe("SELECT 1 FROM grants LIMIT 1", (), |_| Ok(()))?.is_some())
+}
+
+pub(crate) fn assign_to_card(tx: &Tx<'_>, id: GrantId, card: CardId) -> Result<()> {
+    tx.run("UPDATE grants SET card = ? WHERE id = ?", (card, id)).map(drop)
+}
+
+/// Queues the card's own grants, and those of its approvals, to be disabled.
+pub(crate) fn retire_card(tx: &Tx<'_>, card: CardId) -> Result<()> {
+    tx.run("UPDATE grants SET state = 'to_disable' WHERE card = ? AND state = 'live'", [card])
+        .map(drop)
+}
+
+/// Queues the grants that ran out before `now`, for the chain to confirm it. Gives how many.
+pub(crate) fn retire_expired(tx: &Tx<'_>, network: &str, now: UnixTime) -> Result<usize> {
+    let sql = "UPDATE grants SET state = 'to_disable' WHERE state = 'live' AND network = ? AND expires_at <= ?";
+    tx.run(sql, (network, now))
+}
+
+pub(crate) fn any_in_state(db: &Connection, state: GrantState) -> Result<bool> {
+    Ok(db
+        .maybe("SELECT 1 FROM grants WHERE state = ? LIMIT 1", [Named(state)], |_| Ok(()))?
+        .is_some())
+}
+
+pub(crate) fn is_card_on_chain(db: &Connection, card: CardId) -> Result<bool> {
+    let sql = "SELECT 1 FROM grants INDEXED BY grants_by_card
+               WHERE card = ? AND state IN ('live', 'to_disable', 'to_bump') LIMIT 1";
+    Ok(db.maybe(sql, [card], |_| Ok(()))?.is_some())
+}

@@ -1,0 +1,396 @@
+//! The ledger.
+
+use std::collections::BTreeMap;
+
+use purser_chain::{B256, Bytes, Proof};
+use purser_core::view::{Charge, Surface};
+use purser_core::{
+    Addr, Host, PaymentId, PaymentKind, PaymentState, Rail, Refusal, Terms, UnixTime, Usdc,
+};
+use rusqlite::{Connection, Row, params};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::cards::CardId;
+use super::floats::FloatId;
+use super::grants::GrantId;
+use super::sql::Columns;
+use super::tallies::TallyId;
+use super::{Json, Named, Query, Tx};
+use crate::Result;
+
+/// An id is its second, shifted by this, plus enough randomness that a typo finds no other payment.
+const ID_TIME_SHIFT: u32 = 30;
+
+macro_rules! select {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, kind, state, network, payments.card, created_at, amount, fee, payee, memo, url,
+                idempotency_key, fingerprint, block, block_hash, detail FROM payments ",
+            $rest
+        )
+    };
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Payment {
+    pub id: PaymentId,
+    pub kind: PaymentKind,
+    pub state: PaymentState,
+    pub network: String,
+    pub card: Option<CardId>,
+    pub created_at: UnixTime,
+    pub amount: Usdc,
+    /// Expected while it is open, and charged once it is closed.
+    pub fee: Usdc,
+    pub to: Option<Addr>,
+    pub memo: Option<String>,
+    pub url: Option<String>,
+    pub idempotency_key: Option<String>,
+    /// Identifies the call, until its caller has had a final answer or the content.
+    pub fingerprint: Option<[u8; 16]>,
+    /// The number and hash of the block that decided it.
+    pub block: Option<(u64, B256)>,
+    pub detail: Detail,
+}
+
+/// What no query filters on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Detail {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rail: Option<Rail>,
+    /// What a top-up or sweep moves between the account and a float.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved: Option<Usdc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Consent>,
+    /// Set where no card's delegation pays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub funding: Option<Funding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub float: Option<FloatId>,
+    /// The rules that made it ask.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<Refusal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<Refusal>,
+    /// When its state runs out: a request lapses, a reservation is given up, a signature expires.
+    pub due_at: UnixTime,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub legs: Vec<Leg>,
+    /// It cannot have landed before this block.
+    pub from_block: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tx: Option<B256>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Delivery>,
+    /// What an approval needs to repeat the request, sealed because headers may hold secrets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sealed_request: Option<Bytes>,
+    /// A digest of each argument, to name the one that differs when a key is reused.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub arguments: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub card_request: Option<Box<CardRequest>>,
+    /// Whether it moves the nonce on, and so would kill a card that was signed before it lands.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub bumps_nonce: bool,
+    /// When it entered each state.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<(PaymentState, UnixTime)>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Consent {
+    pub by: Surface,
+    /// The fee that the owner saw.
+    pub fee: Usdc,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Funding {
+    Allowance,
+    Grant(GrantId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Delivery {
+    /// The run of the wallet that is waiting for the seller. After a restart, none is.
+    AwaitedBy(u32),
+    Delivered,
+    NotDelivered,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct CardRequest {
+    pub name: String,
+    pub terms: Terms,
+    pub issued: Option<CardId>,
+}
+
+/// One signature's worth of a payment. Whoever holds a leg can redeem it alone, so each is booked alone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Leg {
+    pub part: Part,
+    pub amount: Usdc,
+    pub tallies: Vec<TallyId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
+    /// The time of the block that it landed in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub landed_at: Option<UnixTime>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Part {
+    /// What the agent asked for. It counts as a use.
+    Purchase,
+    /// Any other call.
+    Call,
+    Fee,
+}
+
+impl Leg {
+    pub fn new(part: Part, amount: Usdc, tallies: Vec<TallyId>) -> Self {
+        Self { part, amount, tallies, proof: None, landed_at: None }
+    }
+}
+
+/// The lowest id that a payment made at `time` can have.
+fn first_id_at(time: UnixTime) -> i64 {
+    i64::try_from(time).unwrap_or(i64::MAX).saturating_mul(1 << ID_TIME_SHIFT)
+}
+
+impl Payment {
+    /// A payment with a fresh id, not saved yet.
+    pub fn new(db: &Connection, kind: PaymentKind, network: &str, now: UnixTime) -> Result<Self> {
+        let last: Option<i64> = db.one("SELECT max(id) FROM payments", (), |row| row.get(0))?;
+        let random = B256::random();
+        let gap = 1 + i64::from(u16::from_be_bytes([random[0] & 0x3f, random[1]]));
+        Ok(Self {
+            id: PaymentId(last.unwrap_or(0).max(first_id_at(now)).saturating_add(gap)),
+            kind,
+            state: PaymentState::Reserved,
+            network: network.to_owned(),
+            card: None,
+            created_at: now,
+            amount: Usdc::ZERO,
+            fee: Usdc::ZERO,
+            to: None,
+            memo: None,
+            url: None,
+            idempotency_key: None,
+            fingerprint: None,
+            block: None,
+            detail: Detail::default(),
+        })
+    }
+
+    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+        let block_hash: Option<[u8; 32]> = row.get(14)?;
+        Ok(Self {
+            id: PaymentId(row.get(0)?),
+            kind: row.named(1)?,
+            state: row.named(2)?,
+            network: row.get(3)?,
+            card: row.get(4)?,
+            created_at: row.get(5)?,
+            amount: row.usdc(6)?,
+            fee: row.usdc(7)?,
+            to: row.addr(8)?,
+            memo: row.get(9)?,
+            url: row.get(10)?,
+            idempotency_key: row.get(11)?,
+            fingerprint: row.get(12)?,
+            block: row.get::<_, Option<u64>>(13)?.zip(block_hash.map(B256::from)),
+            detail: row.json(15)?,
+        })
+    }
+
+    /// The site that asked for it.
+    pub fn host(&self) -> Option<Host> {
+        Host::of(&Url::parse(self.url.as_ref()?).ok()?)
+    }
+
+    pub fn enter(&mut self, state: PaymentState, now: UnixTime) {
+        self.state = state;
+        if self.detail.steps.last().is_none_or(|(last, _)| *last != state) {
+            self.detail.steps.push((state, now));
+        }
+    }
+
+    pub fn save(&self, tx: &Tx<'_>) -> Result<()> {
+        tx.run(
+            "INSERT INTO payments (id, kind, state, network, card, created_at, amount, fee, payee, memo, url,
+                idempotency_key, fingerprint, block, block_hash, detail)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)
+             ON CONFLICT (id) DO UPDATE SET
+                state = ?3, amount = ?7, fee = ?8, block = ?14, block_hash = ?15, detail = ?16",
+            params![
+                self.id.0,
+                Named(self.kind),
+                Named(self.state),
+                self.network,
+                self.card,
+                self.created_at,
+                self.amount.atoms(),
+                self.fee.atoms(),
+                self.to.map(|to| to.0.into_array()),
+                self.memo,
+                self.url,
+                self.idempotency_key,
+                self.fingerprint,
+                self.block.map(|(number, _)| number),
+                self.block.map(|(_, hash)| hash.0),
+                Json(&self.detail),
+            ],
+        )?;
+        tx.effects.borrow_mut().changed_payments.push(self.id);
+        Ok(())
+    }
+
+    /// Puts it into the history of `cards`.
+    pub fn file_under(&self, tx: &Tx<'_>, cards: impl IntoIterator<Item = CardId>) -> Result<()> {
+        for card in cards {
+            tx.run("INSERT INTO card_payments (card, payment) VALUES (?, ?)", (card, self.id.0))?;
+        }
+        Ok(())
+    }
+
+    pub fn load(db: &Connection, id: PaymentId) -> Result<Self> {
+        db.one(select!("WHERE id = ?"), [id.0], Self::read)
+    }
+
+    pub fn find(db: &Connection, id: PaymentId) -> Result<Option<Self>> {
+        db.maybe(select!("WHERE id = ?"), [id.0], Self::read)
+    }
+
+    /// Oldest first.
+    pub fn in_state(db: &Connection, state: PaymentState) -> Result<Vec<Self>> {
+        db.all(select!("WHERE state = ? ORDER BY id"), [Named(state)], Self::read)
+    }
+
+    pub fn sent_revocations(db: &Connection) -> Result<Vec<Self>> {
+        db.all(select!("WHERE state = 'sent' AND kind = 'revoke'"), (), Self::read)
+    }
+
+    /// Under `root`, so that a new sub-card is no way to ask again.
+    pub fn denied_since(db: &Connection, root: CardId, since: UnixTime) -> Result<Vec<Self>> {
+        let sql = select!(
+            "WHERE state = 'denied' AND id >= ? AND (SELECT root FROM cards WHERE cards.id = card) = ?"
+        );
+        db.all(sql, (first_id_at(since), root), Self::read)
+    }
+
+    pub fn confirmed_in_block(db: &Connection, network: &str, hash: B256) -> Result<Vec<Self>> {
+        db.all(
+            select!("WHERE state = 'confirmed' AND network = ? AND block_hash = ?"),
+            (network, hash.0),
+            Self::read,
+        )
+    }
+
+    /// Newest first.
+    pub fn page(db: &Connection, filter: &Filter<'_>, limit: u32) -> Result<Vec<Self>> {
+        let before = filter.before.map_or(i64::MAX, |id| id.0);
+        let from = first_id_at(filter.since);
+        match filter.card {
+            Some(card) => db.all(
+                select!(
+                    "JOIN card_payments ON id = payment
+                     WHERE card_payments.card = ?5 AND payment < ?1 AND payment >= ?2 AND (?3 IS NULL OR network = ?3)
+                     ORDER BY payment DESC LIMIT ?4"
+                ),
+                (before, from, filter.network, limit, card),
+                Self::read,
+            ),
+            None => db.all(
+                select!("WHERE id < ?1 AND id >= ?2 AND (?3 IS NULL OR network = ?3) ORDER BY id DESC LIMIT ?4"),
+                (before, from, filter.network, limit),
+                Self::read,
+            ),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Filter<'a> {
+    /// With its sub-cards.
+    pub card: Option<CardId>,
+    pub network: Option<&'a str>,
+    pub since: UnixTime,
+    pub before: Option<PaymentId>,
+}
+
+pub(crate) fn is_filed_under(db: &Connection, id: PaymentId, card: CardId) -> Result<bool> {
+    let sql = "SELECT 1 FROM card_payments WHERE card = ? AND payment = ?";
+    Ok(db.maybe(sql, (card, id.0), |_| Ok(()))?.is_some())
+}
+
+pub(crate) fn by_key(db: &Connection, card: CardId, key: &str) -> Result<Option<Payment>> {
+    db.maybe(select!("WHERE card = ? AND idempotency_key = ?"), (card, key), Payment::read)
+}
+
+/// Payments made by an identical call since `since`, whose callers have had no answer. Oldest first.
+pub(crate) fn unanswered(
+    db: &Connection,
+    fingerprint: [u8; 16],
+    since: UnixTime,
+) -> Result<Vec<(PaymentId, PaymentState)>> {
+    let sql = "SELECT id, state FROM payments WHERE fingerprint = ? AND id >= ? ORDER BY id";
+    db.all(sql, (fingerprint, first_id_at(since)), |row| {
+        Ok((PaymentId(row.get(0)?), row.named(1)?))
+    })
+}
+
+pub(crate) fn was_answered(db: &Connection, id: PaymentId) -> Result<bool> {
+    Ok(db
+        .maybe("SELECT 1 FROM payments WHERE id = ? AND fingerprint IS NULL", [id.0], |_| Ok(()))?
+        .is_some())
+}
+
+/// A few words on each of a subtree's latest payments, read without their details.
+pub(crate) fn recent_charges(db: &Connection, card: CardId, limit: u32) -> Result<Vec<Charge>> {
+    let sql = "SELECT id, kind, state, amount, fee, payee, memo FROM card_payments JOIN payments ON id = payment
+               WHERE card_payments.card = ? ORDER BY payment DESC LIMIT ?";
+    db.all(sql, (card, limit), |row| {
+        Ok(Charge {
+            payment_id: PaymentId(row.get(0)?),
+            kind: row.named(1)?,
+            status: row.named::<PaymentState>(2)?.status(),
+            amount: row.usdc(3)?,
+            fee: row.usdc(4)?,
+            to: row.addr(5)?,
+            memo: row.get(6)?,
+        })
+    })
+}
+
+pub(crate) fn mark_answered(tx: &Tx<'_>, id: PaymentId) -> Result<()> {
+    tx.run("UPDATE payments SET fingerprint = NULL WHERE id = ?", [id.0]).map(drop)
+}
+
+/// Lets a repeat of the call start afresh, even under the same key.
+pub(crate) fn forget_call(tx: &Tx<'_>, id: PaymentId) -> Result<()> {
+    tx.run("UPDATE payments SET fingerprint = NULL, idempotency_key = NULL WHERE id = ?", [id.0])
+        .map(drop)
+}
+
+/// The blocks that hold payments which a reorg could still undo, lowest first.
+pub(crate) fn unfinal_blocks(db: &Connection, network: &str) -> Result<Vec<(u64, B256)>> {
+    let sql = "SELECT DISTINCT block, block_hash FROM payments WHERE state = 'confirmed' AND network = ? ORDER BY block";
+    db.all(sql, [network], |row| Ok((row.get(0)?, row.get::<_, [u8; 32]>(1)?.into())))
+}
+
+/// Gives how many requests wait in all, and how many of them are under `root`.
+pub(crate) fn count_waiting(db: &Connection, root: Option<CardId>) -> Result<(u64, u64)> {
+    let sql = "SELECT count(*), count(*) FILTER (WHERE cards.root = ?) FROM payments
+               JOIN cards ON cards.id = payments.card WHERE state = 'awaiting_approval'";
+    db.one(sql, [root], |row| Ok((row.get(0)?, row.get(1)?)))
+}

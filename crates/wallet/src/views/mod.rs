@@ -1,0 +1,119 @@
+//! Turns stored rows into what surfaces show.
+
+pub(crate) mod content;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use purser_core::decide::CardStatus;
+use purser_core::view::{CardAccess, CardView, LedgerPage, PaymentView};
+use purser_core::{PaymentKind, PaymentState, UnixTime};
+use rusqlite::Connection;
+
+use crate::Result;
+use crate::engine::Engine;
+use crate::family::Family;
+use crate::store::cards::{self, Card, CardId};
+use crate::store::payments::{Delivery, Filter, Payment};
+use crate::store::{floats, grants};
+
+/// `on 2 January 2027 at 14:05`, in the machine's time zone.
+pub(crate) fn local_date(time: UnixTime) -> String {
+    let moment = i64::try_from(time).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
+    moment
+        .unwrap_or(Timestamp::MAX)
+        .to_zoned_datetime(TimeZone::system())
+        .strftime("on %-d %B %Y at %H:%M")
+        .to_string()
+}
+
+/// Never `localhost`, which may lead to IPv6.
+pub fn mcp_url(port: u16) -> String {
+    format!("http://127.0.0.1:{port}/mcp")
+}
+
+pub(crate) fn access(db: &Connection, engine: &Engine, card: CardId) -> Result<CardAccess> {
+    let ((card_id, name), token) = (Card::label(db, card)?, cards::token(db, &engine.vault, card)?);
+    let card_url = format!("http://127.0.0.1:{}/c/{}/mcp", engine.mcp_port, token.expose()).into();
+    Ok(CardAccess { card_id, name, token, card_url, mcp_url: mcp_url(engine.mcp_port) })
+}
+
+pub(crate) fn card(db: &Connection, family: &Family, now: UnixTime) -> Result<CardView> {
+    let (card, left, status) =
+        (family.card(), family.lineage.remaining(now), family.lineage.status(now));
+    let usage = &family.lineage.0[0].usage;
+    Ok(CardView {
+        card_id: card.public_id.clone(),
+        parent_id: family.cards.get(1).map(|parent| parent.public_id.clone()),
+        name: card.name.clone(),
+        status,
+        terms: card.terms.clone(),
+        created_at: card.created_at,
+        remaining_this_period: left.this_period(),
+        remaining_lifetime: left.lifetime,
+        period_resets_at: left.period_resets_at,
+        uses_remaining: left.uses,
+        available: if status == CardStatus::Active && left.uses != Some(0) {
+            left.available()
+        } else {
+            Some(Default::default())
+        },
+        held: usage.held,
+        spent: usage.spent_lifetime,
+        float: floats::idle_of_card(db, card.root)?,
+        live_on_chain: status == CardStatus::Revoked && grants::is_card_on_chain(db, card.id)?,
+    })
+}
+
+pub(crate) fn payment(db: &Connection, payment: Payment) -> Result<PaymentView> {
+    let (card_id, card_name) = payment.card.map(|card| Card::label(db, card)).transpose()?.unzip();
+    let (state, detail) = (payment.state, payment.detail);
+    let asked = matches!(
+        state,
+        PaymentState::AwaitingApproval | PaymentState::Denied | PaymentState::Expired
+    );
+    let reasons = match detail.problem {
+        Some(problem) => vec![problem],
+        None if asked => detail.reasons,
+        None => Vec::new(),
+    };
+    let message =
+        reasons.iter().map(|reason| reason.message.as_str()).collect::<Vec<_>>().join(" ");
+    Ok(PaymentView {
+        status: state.status(),
+        payment_id: Some(payment.id),
+        kind: Some(payment.kind),
+        state: Some(state),
+        created_at: Some(payment.created_at),
+        card_id,
+        card_name,
+        amount: Some(payment.amount),
+        fee: Some(payment.fee),
+        moved: detail.moved,
+        to: payment.to,
+        network: Some(payment.network),
+        rail: detail.rail,
+        tx: detail.tx,
+        is_final: Some(state == PaymentState::Final),
+        code: reasons.first().map(|reason| reason.code),
+        message: Some(message).filter(|message| !message.is_empty()),
+        memo: payment.memo,
+        client: detail.client,
+        approved_by: detail.approval.map(|consent| consent.by),
+        lapses_at: (state == PaymentState::AwaitingApproval).then_some(detail.due_at),
+        url: payment.url,
+        delivered: (payment.kind == PaymentKind::Fetch)
+            .then_some(detail.delivery == Some(Delivery::Delivered)),
+        ..PaymentView::default()
+    })
+}
+
+pub(crate) fn ledger(db: &Connection, filter: &Filter<'_>, limit: u32) -> Result<LedgerPage> {
+    let mut rows = Payment::page(db, filter, limit + 1)?;
+    let has_more = rows.len() > limit as usize;
+    rows.truncate(limit as usize);
+    let next_cursor = rows.last().filter(|_| has_more).map(|last| last.id);
+    Ok(LedgerPage {
+        payments: rows.into_iter().map(|row| payment(db, row)).collect::<Result<_>>()?,
+        next_cursor,
+    })
+}
