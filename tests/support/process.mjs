@@ -14,6 +14,9 @@ const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
 export const TARGET = resolve(ROOT, process.env.CARGO_TARGET_DIR || "target");
 
+/** @type {Scope} For what is stopped by hand, or else when this process ends. */
+export const WHOLE_PROCESS = { after() {} };
+
 /** @param {string} name */
 export const binary = (name) => resolve(process.env.PURSER_BIN_DIR || join(TARGET, "debug"), name);
 

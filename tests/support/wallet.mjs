@@ -1,6 +1,6 @@
 // The owner's side: a `purser serve`, and the command line that talks to it.
 import assert from "node:assert/strict";
-import { binary, run, startServer, stop, temporaryFolder } from "./process.mjs";
+import { binary, run, startServer, stop, temporaryFolder, WHOLE_PROCESS } from "./process.mjs";
 
 export const PASSPHRASE = "sandbox";
 export const WEEK = 604_800;
@@ -108,7 +108,7 @@ export class Wallet extends Cli {
    */
   constructor(scope, serveArgs, home = temporaryFolder()) {
     super(home);
-    this.scope = scope;
+    scope.after(() => this.stop());
     this.serveArgs = serveArgs;
   }
 
@@ -116,7 +116,7 @@ export class Wallet extends Cli {
   async start() {
     const port = this.mcpUrl ? new URL(this.mcpUrl).port : "0";
     const args = ["serve", ...this.serveArgs, "--port", port, "--json"];
-    const { child, ready } = await startServer(this.scope, binary("purser"), args, this.env);
+    const { child, ready } = await startServer(WHOLE_PROCESS, binary("purser"), args, this.env);
     this.child = child;
     this.mcpUrl = ready.mcp_url;
     this.account = ready.account;

@@ -1,9 +1,10 @@
 // A sandbox and a wallet of the test's own, each on a free port and in a new folder.
 import { Agent } from "./agent.mjs";
 import { assertLedgerEqualsChain } from "./books.mjs";
-import { Chain } from "./chain.mjs";
+import { atoms, Chain } from "./chain.mjs";
 import { binary, startServer, temporaryFolder } from "./process.mjs";
 import { startProxy } from "./proxy.mjs";
+import { until } from "./wait.mjs";
 import { Wallet } from "./wallet.mjs";
 
 /** @typedef {import("./process.mjs").Scope} Scope */
@@ -46,6 +47,19 @@ export async function startWorld(scope, { sandbox, proxied, rateLimit = 0, home 
     async issue(terms) {
       const { card_id: id, token, card_url: url } = await wallet.issue(terms);
       return { id, token, url, agent: await connect(token) };
+    },
+    /**
+     * Moves the chain's clock on, and waits until the wallet has seen that.
+     * @param {number} seconds
+     */
+    async skip(seconds) {
+      await chain.skip(seconds);
+      // A deposit is the one sign of a later block that an idle wallet shows.
+      await chain.fund(wallet.account, 1n);
+      const seen = async () => atoms((await wallet.status()).balance);
+      await until("the wallet to see the new time", async () => {
+        return (await seen()) === (await chain.balance(wallet.account));
+      });
     },
     assertBooks: () => assertLedgerEqualsChain(wallet, chain),
   };
