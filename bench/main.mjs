@@ -1,0 +1,156 @@
+// The benchmark. docs/performance.md gives the method.
+import { mkdirSync } from "node:fs";
+import { cpus } from "node:os";
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+import { newAddress } from "../tests/support/chain.mjs";
+import { binary, startServer, TARGET, temporaryFolder } from "../tests/support/process.mjs";
+import { weekly } from "../tests/support/wallet.mjs";
+import { startWorld } from "../tests/support/world.mjs";
+import { toolCall } from "./connection.mjs";
+import { bursts, compare } from "./measure.mjs";
+import { seedCards, seedLedger } from "./seed.mjs";
+import { printRatio, printTime, startTable } from "./table.mjs";
+
+/** @typedef {import("../tests/support/process.mjs").Scope} Scope */
+/** @typedef {Awaited<ReturnType<typeof startWorld>>} World */
+
+const { values: options, positionals: chosen } = parseArgs({
+  allowPositionals: true,
+  options: {
+    seconds: { type: "string", default: "2" },
+    rows: { type: "string", default: "100000" },
+    cards: { type: "string", default: "1000" },
+  },
+});
+const ONE = { connections: 1, seconds: Number(options.seconds) };
+const SIXTEEN = { ...ONE, connections: 16 };
+const LEVELS = 5;
+const MINING_DELAY_MS = 200;
+const PAYEE = newAddress();
+
+/** The calls that read a card's standing and write nothing: tool, arguments, expected text. */
+const DECISIONS = /** @type {const} */ ({
+  "`card`": ["card", {}, '"status":"active"'],
+  "Refused `pay`": ["pay", { to: PAYEE, amount: "26" }, "over_period_limit"],
+});
+
+/**
+ * A wallet with one card. Its data is beside the build, as a temporary folder may be in memory.
+ * @param {Scope} scope
+ */
+async function startPurser(scope, moreTerms = {}) {
+  mkdirSync(TARGET, { recursive: true });
+  const world = await startWorld(scope, { home: temporaryFolder(TARGET) });
+  const { token, agent } = await world.issue(weekly("25", { overLimit: "refuse", ...moreTerms }));
+  /**
+   * @param {readonly [string, object, string]} call
+   * @param {string} cardToken
+   */
+  const subject = (call, cardToken = token) => ({
+    call: toolCall({ mcpUrl: world.wallet.mcpUrl, token: cardToken }, ...call),
+    pid: world.wallet.child?.pid,
+  });
+  return { ...world, token, agent, subject };
+}
+
+/**
+ * @param {Scope} scope
+ * @param {string} file
+ */
+const startNode = (scope, file) =>
+  startServer(scope, process.execPath, [fileURLToPath(new URL(file, import.meta.url))]);
+
+/** @type {Record<string, (scope: Scope) => Promise<void>>} */
+const SECTIONS = {
+  async reference(scope) {
+    const { ready: seller } = await startNode(scope, "seller.mjs");
+    const { ready: server, child } = await startNode(scope, "reference.mjs");
+    const purser = await startPurser(scope, { hosts: [seller.host] });
+    /** @param {readonly [string, object, string]} call */
+    const both = (call) => [
+      purser.subject(call),
+      { call: toolCall(server, ...call), pid: child.pid },
+    ];
+
+    startTable("Beside the bare reference", ["Purser", "Reference", "Ratio"]);
+    const card = both(["card", {}, "account"]);
+    printRatio("`card`, CPU ms", await compare(card, ONE), "cpuMs", { atMost: 0.2 });
+    const cards = await compare(card, SIXTEEN);
+    printRatio("`card` a second, 16 connections", cards, "perSecond", { atLeast: 5 });
+
+    const paid = both(["paid_fetch", { url: seller.url }, seller.goods]);
+    const [single, many] = [await compare(paid, ONE), await compare(paid, SIXTEEN)];
+    printRatio("Warm `paid_fetch`, median ms", single, "medianMs", { atMost: 0.5 });
+    printRatio("Warm `paid_fetch`, CPU ms", single, "cpuMs");
+    printRatio("Warm `paid_fetch` a second, 16 connections", many, "perSecond", { atLeast: 3 });
+    printRatio("Warm `paid_fetch`, CPU ms, 16 connections", many, "cpuMs");
+  },
+
+  async pay(scope) {
+    const purser = await startPurser(scope);
+    await purser.agent.pay(PAYEE, "0.01");
+    await purser.chain.rpc("sandbox_setMiningDelay", MINING_DELAY_MS);
+    const pay = purser.subject(["pay", { to: PAYEE, amount: "0.01" }, '"status":"confirmed"']);
+
+    startTable(`\`pay\`, mined ${MINING_DELAY_MS} ms after it is sent`, ["ms"]);
+    const one = await bursts(pay, { size: 1, count: 25 });
+    const ten = await bursts(pay, { size: 10, count: 11 });
+    printTime("One payment, median", one.medianMs, { atMost: 450 });
+    printTime("The slowest of ten at once, median", ten.medianMs, { atMost: 700 });
+    printTime("CPU per payment, alone", one.cpuMs);
+    printTime("CPU per payment, ten at once", ten.cpuMs);
+  },
+
+  async ledger(scope) {
+    const [full, empty] = [await startPurser(scope), await startPurser(scope)];
+    await full.agent.pay(PAYEE, "0.01");
+    await full.wallet.stop("SIGTERM");
+    seedLedger(full.wallet.home, Number(options.rows));
+    await full.wallet.start();
+
+    startTable("A long ledger", [`${options.rows} rows`, "No rows", "Ratio"]);
+    await compareDecisions((call) => [full.subject(call), empty.subject(call)], { atMost: 1.5 });
+  },
+
+  async cards(scope) {
+    const [many, one] = [await startPurser(scope), await startPurser(scope)];
+    const deepest = await seedCards(many, many.token, {
+      cards: Number(options.cards),
+      levels: LEVELS,
+    });
+
+    startTable("Many cards", [`${options.cards} cards, level ${LEVELS}`, "One card", "Ratio"]);
+    await compareDecisions((call) => [many.subject(call, deepest), one.subject(call)], {
+      atMost: 2,
+    });
+  },
+};
+
+/**
+ * @param {(call: readonly [string, object, string]) => import("./measure.mjs").Subject[]} subjects
+ * @param {import("./table.mjs").Target} target
+ */
+async function compareDecisions(subjects, target) {
+  for (const [name, call] of Object.entries(DECISIONS)) {
+    const figures = await compare(subjects(call), ONE);
+    printRatio(`${name}, median ms`, figures, "medianMs", target);
+    printRatio(`${name}, CPU ms`, figures, "cpuMs", target);
+  }
+}
+
+const names = Object.keys(SECTIONS);
+if (!chosen.every((name) => names.includes(name)) || !Object.values(options).every((n) => +n > 0)) {
+  console.error(`Usage: scripts/bench [--seconds N] [--rows N] [--cards N] [${names.join("] [")}]`);
+  process.exit(2);
+}
+
+console.log(
+  `${binary("purser")} on ${cpus().length} x ${cpus()[0].model}, Node ${process.version}`,
+);
+for (const name of chosen.length > 0 ? chosen : names) {
+  /** @type {(() => unknown)[]} */
+  const cleanups = [];
+  await SECTIONS[name]({ after: (cleanup) => cleanups.unshift(cleanup) });
+  for (const cleanup of cleanups) await cleanup();
+}

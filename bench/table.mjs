@@ -1,0 +1,60 @@
+// The results as Markdown, a row as soon as it is known.
+
+/** @typedef {{ atMost: number } | { atLeast: number }} Target */
+
+const DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+
+/** @param {string[]} cells */
+const printRow = (cells) => console.log(`| ${cells.join(" | ")} |`);
+
+/** @param {number} value */
+const figure = (value) => (Number.isFinite(value) ? DIGITS.format(value) : "n/a");
+
+/**
+ * @param {number} value
+ * @param {Target | undefined} target
+ * @param {string} unit
+ */
+function verdict(value, target, unit) {
+  if (!target) return ["", ""];
+  const [words, met] =
+    "atMost" in target
+      ? [`at most ${target.atMost}`, value <= target.atMost]
+      : [`at least ${target.atLeast}`, value >= target.atLeast];
+  if (!Number.isFinite(value)) return [words + unit, "n/a"];
+  return [words + unit, met ? "met" : "**missed**"];
+}
+
+/**
+ * @param {string} title
+ * @param {string[]} columns
+ */
+export function startTable(title, columns) {
+  console.log(`\n### ${title}\n`);
+  const heads = ["Measure", ...columns, "Target", "Result"];
+  printRow(heads);
+  printRow(heads.map(() => "---"));
+}
+
+/**
+ * A row whose target is a number of milliseconds.
+ * @param {string} measure
+ * @param {number} ms
+ * @param {Target} [target]
+ */
+export function printTime(measure, ms, target) {
+  printRow([measure, figure(ms), ...verdict(ms, target, " ms")]);
+}
+
+/**
+ * A row whose target is the ratio of the first figure to the second.
+ * @param {string} measure
+ * @param {import("./measure.mjs").Figures[]} pair
+ * @param {keyof import("./measure.mjs").Figures} field
+ * @param {Target} [target]
+ */
+export function printRatio(measure, pair, field, target) {
+  const [value, base] = pair.map((figures) => figures[field]);
+  const ratio = value / base;
+  printRow([measure, figure(value), figure(base), figure(ratio), ...verdict(ratio, target, "x")]);
+}
