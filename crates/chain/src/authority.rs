@@ -2,13 +2,19 @@
 
 use alloy::primitives::{Address, Selector, U256};
 use alloy::sol_types::{SolCall, SolValue};
-use purser_core::{DAY_SECS, Terms, UnixTime, Usdc};
+use purser_core::contract::{ContractTerms, MAX_CALLS, swap_router};
+use purser_core::{Addr, DAY_SECS, Terms, UnixTime, Usdc};
 
-use crate::contracts::{self, MANAGER, enforcer};
-use crate::{Execution, Rule};
+use crate::contracts::{self, MANAGER, approveCall, enforcer};
+use crate::{Execution, Network, Rule, calls};
 
 /// What the guardian may pay in relayer fees each day.
 pub const GUARDIAN_DAILY_FEES: Usdc = Usdc::whole(1);
+
+/// What a card with no budget may pay in relayer fees each day.
+pub const CONTRACT_CARD_DAILY_FEES: Usdc = Usdc::whole(1);
+/// Where an `approve` has its amount.
+const AMOUNT_OFFSET: u64 = 36;
 
 /// What the owner's delegations on one network have in common.
 #[derive(Clone, Copy, Debug)]
@@ -49,30 +55,97 @@ impl Issuer {
     /// A root card. Its caps are its budget plus its float ceiling, so that `pay` never needs the float.
     pub fn card(&self, terms: &Terms, anchor: UnixTime, used: Used) -> Vec<Rule> {
         let ceiling = terms.float_ceiling();
+        let period = terms
+            .period()
+            .map(|period| self.per_period(period.amount + ceiling, period.seconds, anchor));
+        let caps = Vec::from_iter(
+            period
+                .into_iter()
+                .chain(terms.lifetime().map(|cap| self.in_total(cap - used.spent + ceiling))),
+        );
+        // All groups share one counter, and one use of a contract card can make several calls.
+        let calls_per_use = terms
+            .contract
+            .as_ref()
+            .filter(|contract| !contract.swap)
+            .map_or(1, |_| MAX_CALLS as u64);
+        let count = terms
+            .max_uses
+            .map(|max| Rule::Calls(max.saturating_sub(used.uses).saturating_mul(calls_per_use)));
+        let payees = self.payee_groups(terms, count.as_ref());
+
         let mut rules = vec![Rule::Nonce(self.nonce), Rule::NoValue];
         rules.extend(terms.expiry.map(Rule::Before));
-        rules.extend(
-            terms
-                .period()
-                .map(|period| self.per_period(period.amount + ceiling, period.seconds, anchor)),
-        );
-        rules.extend(terms.lifetime().map(|cap| self.in_total(cap - used.spent + ceiling)));
-        if terms.is_chain_only() && (terms.merchants.is_some() || terms.max_uses.is_some()) {
-            let uses = terms.max_uses.map(|max| Rule::Calls(max.saturating_sub(used.uses)));
-            let payees = match &terms.merchants {
-                Some(merchants) => {
-                    merchants.iter().map(|payee| Some(Rule::argument(0, payee.0))).collect()
-                }
-                None => vec![None],
-            };
-            // The fee has a group of its own, so it takes none of the card's uses.
-            let mut groups = vec![vec![Rule::argument(0, self.fee_collector)]];
-            groups.extend(
-                payees.into_iter().map(|payee| payee.into_iter().chain(uses.clone()).collect()),
-            );
-            rules.push(Rule::AnyOf(groups));
-        }
+        let Some(contract) = &terms.contract else {
+            rules.extend(caps.into_iter().chain(payees.map(Rule::AnyOf)));
+            return rules;
+        };
+        // The caps refuse anything but a transfer, so they move into the groups that transfer.
+        let mut groups = match (&terms.pay, payees) {
+            (None, _) => vec![vec![
+                self.per_period(CONTRACT_CARD_DAILY_FEES, DAY_SECS, anchor),
+                Rule::argument(0, self.fee_collector),
+            ]],
+            (Some(_), None) => vec![caps],
+            (Some(_), Some(payees)) => {
+                payees.into_iter().map(|pins| [caps.clone(), pins].concat()).collect()
+            }
+        };
+        groups.extend(self.contract_groups(contract, count.as_ref()));
+        rules.push(Rule::AnyOf(groups));
         rules
+    }
+
+    /// The fee has a group of its own, so it takes none of the card's uses.
+    fn payee_groups(&self, terms: &Terms, count: Option<&Rule>) -> Option<Vec<Vec<Rule>>> {
+        let pins = match (&terms.merchants, count) {
+            _ if !terms.is_chain_only() => return None,
+            (None, None) => return None,
+            (None, Some(_)) => vec![None],
+            (Some(merchants), _) => {
+                merchants.iter().map(|payee| Some(Rule::argument(0, payee.0))).collect()
+            }
+        };
+        let payees = pins.into_iter().map(|pin| pin.into_iter().chain(count.cloned()).collect());
+        Some([vec![Rule::argument(0, self.fee_collector)]].into_iter().chain(payees).collect())
+    }
+
+    fn contract_groups(&self, contract: &ContractTerms, count: Option<&Rule>) -> Vec<Vec<Rule>> {
+        let addresses = |list: &[Addr]| list.iter().map(|address| address.0).collect::<Vec<_>>();
+        let mut call = vec![
+            Rule::Targets(addresses(&contract.targets)),
+            Rule::Methods(calls::selectors(contract)),
+        ];
+        if contract.swap {
+            call.extend([Rule::argument(0, self.usdc), Rule::argument(3, self.account)]);
+        }
+        call.extend(contract.per_trade_max.map(|max| self.max_loss(max)));
+        call.extend(count.cloned());
+
+        let mut groups = vec![call];
+        let (usdc, others): (Vec<_>, Vec<_>) =
+            addresses(&contract.tokens).into_iter().partition(|token| *token == self.usdc);
+        for spender in &contract.targets {
+            for (tokens, cap) in [(&usdc, contract.per_trade_max), (&others, None)] {
+                let pins = [
+                    Rule::Targets(tokens.clone()),
+                    Rule::Methods(vec![approveCall::SELECTOR.into()]),
+                    Rule::argument(0, spender.0),
+                ];
+                // An approval to Uniswap's router can be spent only by a swap, and those are counted.
+                let limits = cap
+                    .map(approval_cap)
+                    .into_iter()
+                    .chain(count.filter(|_| !contract.swap).cloned());
+                groups
+                    .extend((!tokens.is_empty()).then(|| pins.into_iter().chain(limits).collect()));
+            }
+        }
+        groups
+    }
+
+    fn max_loss(&self, amount: Usdc) -> Rule {
+        Rule::MaxLoss { token: self.usdc, account: self.account, amount }
     }
 
     pub fn allowance(&self, daily_cap: Usdc, anchor: UnixTime) -> Vec<Rule> {
@@ -114,6 +187,61 @@ impl Issuer {
     fn in_total(&self, amount: Usdc) -> Rule {
         Rule::InTotal { token: self.usdc, amount }
     }
+}
+
+/// An approval moves no balance, so the chain can limit it only by the leading zero bytes of its amount.
+fn approval_cap(max: Usdc) -> Rule {
+    Rule::Calldata {
+        offset: AMOUNT_OFFSET,
+        bytes: vec![0; 32 - U256::from(max.atoms()).byte_len()].into(),
+    }
+}
+
+/// Gives the rules that hold a delegation's caps on transfers, and the groups that call contracts
+/// outside those caps. Every group that transfers has the same caps, and shares their counters.
+pub fn split_caps(rules: &[Rule]) -> (&[Rule], Vec<&[Rule]>) {
+    let has_caps = |rules: &[Rule]| {
+        rules.iter().any(|rule| matches!(rule, Rule::PerPeriod { .. } | Rule::InTotal { .. }))
+    };
+    let (false, Some(Rule::AnyOf(groups))) = (has_caps(rules), rules.last()) else {
+        return (rules, Vec::new());
+    };
+    let (capped, calling): (Vec<&[Rule]>, _) =
+        groups.iter().map(Vec::as_slice).partition(|group| has_caps(group));
+    (capped.first().copied().unwrap_or_default(), calling)
+}
+
+/// The most USDC that a contract group can cost over its life, or `None` where nothing bounds it.
+pub fn contract_group_loss(group: &[Rule], network: &Network) -> Option<Usdc> {
+    let (mut each, mut count) = (None, None);
+    for rule in group {
+        match rule {
+            Rule::MaxLoss { amount, .. } => each = Some(*amount),
+            Rule::Calldata { offset: AMOUNT_OFFSET, bytes }
+                if bytes.iter().all(|byte| *byte == 0) =>
+            {
+                let cap = U256::MAX >> (8 * bytes.len());
+                each = Some(Usdc::from_atoms(cap.saturating_to()));
+            }
+            Rule::Calls(limit) => count = Some(*limit),
+            _ => {}
+        }
+    }
+    let only_approves = group.contains(&Rule::Methods(vec![approveCall::SELECTOR.into()]));
+    let spares_usdc = group
+        .iter()
+        .any(|rule| matches!(rule, Rule::Targets(tokens) if !tokens.contains(&network.usdc)));
+    let to_router = swap_router(network.chain_id)
+        .is_some_and(|router| group.contains(&Rule::argument(0, router.0)));
+    if only_approves && (spares_usdc || to_router) {
+        return Some(Usdc::ZERO);
+    }
+    Some(each?.times(count?))
+}
+
+/// Sets an allowance to zero, which is all that the guardian may do to one.
+pub fn clear_approval(token: Address, spender: Address) -> Execution {
+    Execution::call(token, &approveCall { spender, amount: U256::ZERO })
 }
 
 /// Inside a wrapper a nonce is the wrapper's, so the guardian outlives "revoke all".

@@ -70,7 +70,23 @@ sol! {
         address indexed sender, address indexed redeemer, bytes32 indexed hash, uint256 limit, uint256 count
     );
 
-    // USDC
+    // Uniswap's SwapRouter02
+    struct Swap {
+        address tokenIn;
+        address tokenOut;
+        uint24 fee;
+        address recipient;
+        uint256 amountIn;
+        uint256 amountOutMinimum;
+        uint160 sqrtPriceLimitX96;
+    }
+    function exactInputSingle(Swap swap);
+
+    // USDC, and the part of it that every token has
+    function approve(address spender, uint256 amount) returns (bool);
+    function increaseAllowance(address spender, uint256 amount) returns (bool);
+    function allowance(address holder, address spender) returns (uint256);
+    event Transfer(address indexed from, address indexed to, uint256 amount);
     function balanceOf(address holder) returns (uint256);
     function transfer(address to, uint256 amount) returns (bool);
     function authorizationState(address authorizer, bytes32 nonce) returns (bool);

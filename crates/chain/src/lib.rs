@@ -2,6 +2,7 @@
 //! an Ethereum node and the relayer.
 
 pub mod authority;
+pub mod calls;
 pub mod contracts;
 mod delegation;
 mod eip3009;
@@ -13,6 +14,7 @@ mod node;
 mod proof;
 mod relayer;
 mod rule;
+mod trade;
 
 pub use alloy::eips::eip7702::SignedAuthorization as Upgrade;
 pub use alloy::primitives::{Address, B256, Bytes, U256};

@@ -114,6 +114,6 @@ impl Node {
     }
 }
 
-fn malformed(detail: String) -> Error {
+pub(crate) fn malformed(detail: String) -> Error {
     Error::Malformed { service: SERVICE, detail }
 }

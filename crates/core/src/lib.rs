@@ -4,6 +4,7 @@
 
 mod address;
 pub mod command;
+pub mod contract;
 pub mod decide;
 mod host;
 mod money;

@@ -21,6 +21,10 @@ pub fn inherit(child: Terms, parent: &Terms, now: UnixTime) -> Terms {
         }),
         (own, above) => own.or_else(|| above.clone()),
     };
+    let contract = match (child.contract, &parent.contract) {
+        (Some(own), Some(above)) => Some(own.inherit(above)),
+        (own, above) => own.or_else(|| above.clone()),
+    };
     let mut blocked_hosts = parent.blocked_hosts.clone();
     blocked_hosts
         .extend(child.blocked_hosts.into_iter().filter(|own| !parent.blocked_hosts.contains(own)));
@@ -30,7 +34,7 @@ pub fn inherit(child: Terms, parent: &Terms, now: UnixTime) -> Terms {
         merchants,
         hosts,
         blocked_hosts,
-        contract: child.contract.or_else(|| parent.contract.clone()),
+        contract,
         expiry: child.expiry.or(default_expiry),
         max_uses: child.max_uses.or(parent.max_uses),
         subcards: if single_use { Some(false) } else { child.subcards.or(parent.subcards) },
@@ -81,6 +85,9 @@ fn wider_fields(
     let rates_fit =
         outer.rates().iter().all(|outer| inner.rates().iter().any(|own| fits(*own, *outer)));
     let drops_pay = inner.pay.is_none();
+    let wider_contract = inner.contract.as_ref().and_then(|own| {
+        outer.contract.as_ref().map_or(Some("contract"), |outer| own.wider_than(outer))
+    });
     let checks = [
         ("pay", drops_pay || outer.pay.is_some()),
         ("pay.period", drops_pay || period_fits),
@@ -90,7 +97,7 @@ fn wider_fields(
         ("merchants", merchants_fit(inner, outer)),
         ("hosts", hosts_fit(inner, outer)),
         ("blockedHosts", blocks_all(&inner.blocked_hosts, &outer.blocked_hosts)),
-        ("contract", inner.contract.is_none() || inner.contract == outer.contract),
+        (wider_contract.unwrap_or_default(), wider_contract.is_none()),
         ("expiry", capped_by(inner.expiry, outer.expiry)),
         ("maxUses", capped_by(inner.max_uses, outer.max_uses)),
         ("subcards", outer.allows_subcards() || !inner.allows_subcards()),

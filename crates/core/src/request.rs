@@ -65,6 +65,23 @@ pub struct PaidFetch {
     pub offset: Option<u64>,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Execute {
+    pub calls: Vec<ContractCall>,
+    pub network: Option<String>,
+}
+
+/// Either `method` with `args`, or `data`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ContractCall {
+    pub target: Addr,
+    pub method: Option<String>,
+    pub args: Option<Vec<serde_json::Value>>,
+    pub data: Option<alloy_primitives::Bytes>,
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ShowCard {

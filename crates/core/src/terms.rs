@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::contract::ContractTerms;
 use crate::{Addr, Code, DAY_SECS, Host, HostPattern, Refusal, UnixTime, Usdc};
 
 const MAX_LIST_ITEMS: usize = 200;
@@ -79,18 +80,6 @@ impl Window {
 #[serde(deny_unknown_fields, expecting = "an object with `amount`")]
 pub struct Lifetime {
     pub amount: Usdc,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with `targets`")]
-pub struct ContractTerms {
-    pub targets: Vec<Addr>,
-    pub selectors: Vec<String>,
-    /// Tokens that the card may approve to its targets.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tokens: Vec<Addr>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub per_trade_max: Option<Usdc>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,6 +161,13 @@ impl Terms {
         }
     }
 
+    /// Whether the chain counts the card's uses one for one. It counts calls, and a use can make five.
+    pub fn counts_uses_exactly(&self) -> bool {
+        self.contract
+            .as_ref()
+            .is_none_or(|contract| contract.swap && (self.pay.is_none() || self.is_chain_only()))
+    }
+
     /// Checks what the types cannot.
     pub fn validate(&self, now: UnixTime) -> Result<(), Refusal> {
         match &self.pay {
@@ -181,9 +177,7 @@ impl Terms {
             }
             None => {}
         }
-        if self.contract.is_some() {
-            return refuse("contract", "is not enforced by this version");
-        }
+        self.contract.as_ref().map_or(Ok(()), |contract| contract.validate(self.max_uses))?;
         self.per_tx_max.map_or(Ok(()), |max| positive("perTxMax", max))?;
         at_most("merchants", self.merchants.as_ref().map_or(0, Vec::len), MAX_LIST_ITEMS)?;
         at_most("hosts", self.hosts.as_ref().map_or(0, Vec::len), MAX_LIST_ITEMS)?;
@@ -243,14 +237,14 @@ impl Window {
     }
 }
 
-fn refuse(field: &str, problem: impl std::fmt::Display) -> Result<(), Refusal> {
+pub(crate) fn refuse(field: &str, problem: impl std::fmt::Display) -> Result<(), Refusal> {
     Err(Refusal::field(Code::InvalidTerms, field, problem))
 }
 
-fn positive(field: &str, amount: Usdc) -> Result<(), Refusal> {
+pub(crate) fn positive(field: &str, amount: Usdc) -> Result<(), Refusal> {
     if amount.is_zero() { refuse(field, "must be more than zero") } else { Ok(()) }
 }
 
-fn at_most(field: &str, items: usize, limit: usize) -> Result<(), Refusal> {
+pub(crate) fn at_most(field: &str, items: usize, limit: usize) -> Result<(), Refusal> {
     if items > limit { refuse(field, format!("can list at most {limit} items")) } else { Ok(()) }
 }

@@ -58,6 +58,9 @@ sparse! {
         client: String,
         approved_by: Surface,
         lapses_at: UnixTime,
+        calls: Vec<DecodedCall>,
+        /// What a contract call really did to the account's tokens, its fee aside.
+        balance_changes: Vec<BalanceChange>,
         /// The address that asked for the payment, after redirects.
         url: String,
         delivered: bool,
@@ -92,6 +95,22 @@ impl From<Refusal> for PaymentView {
             ..Self::default()
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DecodedCall {
+    pub target: Addr,
+    /// The canonical signature.
+    pub method: String,
+    /// Numbers are decimal strings, and tuples are arrays.
+    pub args: Vec<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BalanceChange {
+    pub token: Addr,
+    /// In the token's smallest unit, with a minus for what left.
+    pub atoms: String,
 }
 
 /// Where the owner acted.
@@ -278,11 +297,20 @@ pub struct RiskLine {
 }
 
 /// The owner's limits over all cards.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Limits {
+    /// A payment whose fee is above this waits for approval.
+    pub fee_ceiling: Usdc,
     /// Over any 24 hours.
     pub daily_cap: Option<Usdc>,
     pub blocked_hosts: Vec<HostPattern>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { fee_ceiling: Usdc::from_atoms(250_000), daily_cap: None, blocked_hosts: Vec::new() }
+    }
 }
 
 impl Limits {
@@ -299,7 +327,8 @@ impl Limits {
     }
 
     pub fn is_looser_than(&self, current: &Self) -> bool {
-        !narrow::capped_by(self.daily_cap, current.daily_cap)
+        self.fee_ceiling > current.fee_ceiling
+            || !narrow::capped_by(self.daily_cap, current.daily_cap)
             || !narrow::blocks_all(&self.blocked_hosts, &current.blocked_hosts)
     }
 }

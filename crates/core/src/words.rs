@@ -78,12 +78,41 @@ pub fn describe(
             (true, false) => say(enforcer, format!("Pays only {payees}")),
         }
     }
+    if let Some(contract) = &terms.contract {
+        let enforcer = chain_if(&|signed| signed.contract == terms.contract);
+        if contract.swap {
+            say(
+                enforcer,
+                format!(
+                    "Swaps USDC on Uniswap ({}), with the proceeds to your account",
+                    list(&contract.targets)
+                ),
+            );
+        } else {
+            say(
+                enforcer,
+                format!("Calls {} on {}", list(&contract.selectors), list(&contract.targets)),
+            );
+            if !contract.tokens.is_empty() {
+                say(
+                    enforcer,
+                    format!("Can approve the tokens {} to those contracts", list(&contract.tokens)),
+                );
+            }
+        }
+        match contract.per_trade_max {
+            Some(max) => {
+                say(enforcer, format!("Each call costs at most {max} USDC, apart from any budget"))
+            }
+            None => say(app, "Nothing limits what a call costs".to_owned()),
+        }
+    }
     if !terms.blocked_hosts.is_empty() {
         say(app, format!("Never pays {}", list(&terms.blocked_hosts)));
     }
     if let Some(uses) = terms.max_uses {
         say(
-            chain_if(&|signed| signed.max_uses == Some(uses)),
+            chain_if(&|signed| signed.max_uses == Some(uses) && signed.counts_uses_exactly()),
             format!("Works {}", if uses == 1 { "once".to_owned() } else { counted(uses, "time") }),
         );
     }

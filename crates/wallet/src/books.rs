@@ -68,6 +68,18 @@ pub(crate) fn release(tx: &Tx<'_>, payment: &mut Payment) -> Result<()> {
     Ok(())
 }
 
+/// Makes the hold of a contract call's trade equal to its amount.
+pub(crate) fn resize_trade(tx: &Tx<'_>, payment: &mut Payment) -> Result<()> {
+    apply_holds(tx, payment, Sign::Minus)?;
+    payment
+        .detail
+        .legs
+        .iter_mut()
+        .filter(|leg| leg.part == Part::Trade)
+        .for_each(|leg| leg.amount = payment.amount);
+    apply_holds(tx, payment, Sign::Plus)
+}
+
 /// Ends a payment for which nothing was signed.
 pub(crate) fn close_unsigned(
     tx: &Tx<'_>,

@@ -10,7 +10,7 @@ use rusqlite::Connection;
 
 use crate::engine::Engine;
 use crate::family::Family;
-use crate::rails::Signer;
+use crate::rails::{Signer, execute};
 use crate::store::accounts::Account;
 use crate::store::cards::CardId;
 use crate::store::grants::{Grant, GrantState, Role};
@@ -18,9 +18,6 @@ use crate::store::payments::{Funding, Leg, Part, Payment};
 use crate::store::settings::{Allowance, Setting};
 use crate::store::tallies::{ALLOWANCE, Tally, TallyId, WALLET};
 use crate::{Error, Result};
-
-/// A relayer cannot name its own price: a higher fee needs the owner's approval.
-pub(crate) const FEE_CEILING: Usdc = Usdc::from_atoms(250_000);
 
 /// What a payment takes besides its amount.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,19 +39,20 @@ pub(crate) struct Case<'a> {
     pub engine: &'a Engine,
     pub family: Family,
     pub limits: WalletLimits,
+    fee_ceiling: Usdc,
     pub now: UnixTime,
 }
 
 impl<'a> Case<'a> {
     pub fn open(db: &'a Connection, engine: &'a Engine, card: CardId) -> Result<Self> {
         let now = engine.now();
-        let Limits { daily_cap, blocked_hosts } = Limits::load(db)?;
+        let Limits { daily_cap, blocked_hosts, fee_ceiling } = Limits::load(db)?;
         let remaining_today = daily_cap.map(|cap| {
             let tally = Tally::load(db, WALLET)?;
             Ok::<_, Error>(cap - tally.held - tally.spent_within(db, DAY_SECS, now)?)
         });
         let limits = WalletLimits { remaining_today: remaining_today.transpose()?, blocked_hosts };
-        Ok(Self { db, engine, family: Family::load(db, card, now)?, limits, now })
+        Ok(Self { db, engine, family: Family::load(db, card, now)?, limits, fee_ceiling, now })
     }
 
     pub fn of(db: &'a Connection, engine: &'a Engine, payment: &Payment) -> Result<Self> {
@@ -72,12 +70,13 @@ impl<'a> Case<'a> {
     /// The payment must hold nothing, or it would count against itself.
     pub fn judge(&self, payment: &Payment, cost: Cost) -> Result<Decision> {
         let mut decision = self.judge_terms(payment, cost.fee)?;
-        if cost.fee > max_fee(payment) {
+        if cost.fee > self.max_fee(payment) {
             let refusal = Refusal::new(
                 Code::FeeTooHigh,
                 format!("Its fee of {} USDC is above the owner's ceiling.", cost.fee),
             );
-            let asks = self.family.lineage.asks_over_limit() && payment.kind.is_purchase();
+            let asks = self.family.lineage.asks_over_limit()
+                && matches!(payment.kind, PaymentKind::Pay | PaymentKind::Fetch);
             decision = match decision {
                 Decision::Allow if asks => Decision::Ask(vec![refusal]),
                 Decision::Allow => Decision::Refuse(refusal),
@@ -98,6 +97,9 @@ impl<'a> Case<'a> {
     fn judge_terms(&self, payment: &Payment, fee: Usdc) -> Result<Decision> {
         let (lineage, approved) = (&self.family.lineage, payment.detail.approval.is_some());
         let verdict = |refusal: Option<Refusal>| refusal.map_or(Decision::Allow, Decision::Refuse);
+        if payment.kind == PaymentKind::Execute {
+            return execute::refusal(self, payment, fee).map(verdict);
+        }
         if payment.kind == PaymentKind::TopUp {
             let over_budget = lineage
                 .budget_breaches(&self.limits, fee, self.now)
@@ -152,6 +154,13 @@ impl<'a> Case<'a> {
         }))
     }
 
+    /// A relayer cannot name its own price. An approved fee may drift by a quarter, as gas does.
+    pub fn max_fee(&self, payment: &Payment) -> Usdc {
+        let approved =
+            payment.detail.approval.map_or(Usdc::ZERO, |consent| with_drift(consent.fee));
+        approved.max(self.fee_ceiling)
+    }
+
     /// The tallies that count it as spending. An approval leaves the card's budget as it was.
     pub fn budgets(&self, payment: &Payment) -> Vec<TallyId> {
         let cards = self.family.budget_cards().iter().filter(|_| payment.detail.approval.is_none());
@@ -204,8 +213,8 @@ impl<'a> Case<'a> {
     }
 }
 
-pub(crate) fn max_fee(payment: &Payment) -> Usdc {
-    payment.detail.approval.map_or(FEE_CEILING, |consent| consent.fee.max(FEE_CEILING))
+pub(crate) fn with_drift(fee: Usdc) -> Usdc {
+    fee + fee.divided_by(4)
 }
 
 /// What one click can still pay today. `credit` is set aside for the payment that asks.

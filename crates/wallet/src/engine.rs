@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use purser_chain::{Address, B256, Network};
+use purser_chain::{Address, B256, Network, calls};
 use purser_core::{Code, Refusal, Terms, UnixTime, words};
 use purser_x402::Fetcher;
 use tokio::runtime::Handle;
@@ -134,6 +134,16 @@ impl Engine {
                 networks.push(link.network.name.clone());
             }
         }
+        let chosen: Vec<&Network> = self
+            .links
+            .iter()
+            .map(|link| &link.network)
+            .filter(|network| networks.contains(&network.name))
+            .collect();
+        terms.contract = terms
+            .contract
+            .map(|contract| calls::resolve_scope(contract, &chosen, self.account()))
+            .transpose()?;
         terms.networks = Some(networks);
         Ok(terms)
     }

@@ -10,6 +10,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::clock::Clock;
 use crate::reconcile::Progress;
+use crate::store::Store;
 use crate::store::accounts::Account;
 use crate::store::payments::Payment;
 use crate::{Error, Result};
@@ -28,6 +29,8 @@ pub(crate) struct Watched {
     pub deadline: UnixTime,
     pub from_block: u64,
     pub eager_until: Option<Instant>,
+    /// The leaves of contract calls, whose effects are read from the receipt.
+    pub calls: Vec<Proof>,
 }
 
 /// What is wrong on this network, in words for the owner.
@@ -95,6 +98,13 @@ impl Link {
             deadline: payment.detail.due_at,
             from_block: payment.detail.from_block,
             eager_until: None,
+            calls: payment
+                .detail
+                .legs
+                .iter()
+                .take(payment.detail.calls.len())
+                .filter_map(|leg| leg.proof)
+                .collect(),
         };
         self.watched.lock().insert(payment.id, watched);
         self.poll_within(self.calm_poll());
@@ -128,10 +138,21 @@ impl Link {
     }
 
     /// The account can redeem nothing until its EIP-7702 upgrade has landed.
-    pub async fn until_upgraded(&self) -> Result<()> {
+    pub async fn until_upgraded(&self, store: &Store) -> Result<()> {
         let mut upgraded = self.upgraded.subscribe();
-        if tokio::time::timeout(UPGRADE_WAIT, upgraded.wait_for(|done| *done)).await.is_ok() {
-            return Ok(());
+        let deadline = tokio::time::Instant::now() + UPGRADE_WAIT;
+        loop {
+            if *upgraded.borrow_and_update() {
+                return Ok(());
+            }
+            // The account was emptied after the payment was admitted, so no upgrade will be sent.
+            if store.read(|db| Account::load(db, self.name()))?.balance.is_zero() {
+                let message = "The wallet has no USDC. Ask the owner to add funds.";
+                return Err(Error::refused(Code::InsufficientFunds, message));
+            }
+            if tokio::time::timeout_at(deadline, upgraded.changed()).await.is_err() {
+                break;
+            }
         }
         let cause = self.problems.lock().chores.clone().unwrap_or_default();
         Err(Error::refused(

@@ -1,15 +1,17 @@
 //! Follows the chain, which alone decides a payment once a signature has left.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use alloy::primitives::I256;
 use futures::{StreamExt, TryStreamExt, stream};
-use purser_chain::{B256, Block, BlockTag, Landing, Proof};
+use purser_chain::{Address, B256, Block, BlockTag, Landing, Proof};
 use purser_core::{PaymentId, PaymentKind, PaymentState};
 
 use crate::engine::Engine;
 use crate::link::{IDLE_POLL, Link, Watched};
+use crate::rails::execute;
 use crate::store::accounts::Account;
 use crate::store::payments::{self, Payment};
 use crate::{Result, books};
@@ -166,6 +168,7 @@ async fn book_news(
     let late = late.map(|(late, more)| (verdicts.extend(late), more).1);
 
     let decided: Vec<PaymentId> = verdicts.iter().map(|verdict| verdict.id).collect();
+    let mut trades = trade_results(engine, link, &verdicts).await?;
     let network = link.name().to_owned();
     let (chores_due, any_unfinal) = engine
         .write(move |tx, engine| {
@@ -181,6 +184,9 @@ async fn book_news(
                 if let Some(mut payment) =
                     Payment::find(tx, id)?.filter(|payment| payment.state == PaymentState::Sent)
                 {
+                    if let Some(changes) = trades.remove(&id) {
+                        execute::record_changes(tx, engine, &mut payment, &changes)?;
+                    }
                     books::settle(tx, engine, &mut payment, &landings, at, finalized)?;
                     chores_due |= !payment.kind.is_purchase();
                     any_unfinal |= payment.state == PaymentState::Confirmed;
@@ -204,6 +210,31 @@ async fn book_news(
     }
     progress.behind = late? || scanned < head.number;
     Ok(())
+}
+
+/// What the contract calls among `verdicts` did to the account's tokens.
+async fn trade_results(
+    engine: &Engine,
+    link: &Link,
+    verdicts: &[Verdict],
+) -> Result<HashMap<PaymentId, BTreeMap<Address, I256>>> {
+    let mut results = HashMap::<_, BTreeMap<_, I256>>::new();
+    for Verdict { id, landings, .. } in verdicts {
+        let calls =
+            link.watched.lock().get(id).map(|watched| watched.calls.clone()).unwrap_or_default();
+        let transactions: BTreeSet<B256> =
+            landings.iter().take(calls.len()).flatten().map(|landing| landing.tx).collect();
+        for tx in transactions.into_iter().filter(|tx| !tx.is_zero()) {
+            let totals = results.entry(*id).or_default();
+            for (token, change) in link.node.balance_changes(tx, engine.account(), &calls).await? {
+                totals
+                    .entry(token)
+                    .and_modify(|total| *total = total.saturating_add(change))
+                    .or_insert(change);
+            }
+        }
+    }
+    Ok(results)
 }
 
 /// Gives the landings in the next stretch of blocks, and the last block of it.

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use purser_chain::Rule;
-use purser_chain::authority::GuardianPower;
+use purser_chain::authority::{self, GuardianPower};
 use purser_core::terms::Window;
 use purser_core::view::RiskLine;
 use purser_core::{DAY_SECS, UnixTime, Usdc};
@@ -13,6 +13,7 @@ use rusqlite::Connection;
 
 use crate::Result;
 use crate::engine::Engine;
+use crate::link::Link;
 use crate::store::accounts::Account;
 use crate::store::cards::{Card, CardId};
 use crate::store::floats::Float;
@@ -20,11 +21,22 @@ use crate::store::grants::{Grant, Role};
 use crate::store::tallies::Tally;
 
 /// What a delegation lets its holder take.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Reach {
-    /// `None` where the chain sets no bound.
-    pub now: Option<Usdc>,
+    /// By plain transfers, now. `None` where the chain sets no bound.
+    transfers: Option<Usdc>,
+    /// By contract calls. Calls made already are not taken off, as the allowances that they left can still be drawn.
+    calls: Option<Usdc>,
     pub refill_per_day: Usdc,
+}
+
+impl Reach {
+    const NOTHING: Self =
+        Self { transfers: Some(Usdc::ZERO), calls: Some(Usdc::ZERO), refill_per_day: Usdc::ZERO };
+
+    pub fn of(&self, balance: Usdc) -> Usdc {
+        self.transfers.zip(self.calls).map_or(balance, |(transfers, calls)| transfers + calls)
+    }
 }
 
 #[derive(Default)]
@@ -37,19 +49,21 @@ pub(crate) struct Risk {
 
 /// `drawn_since` gives what has landed under the delegation since a time.
 pub(crate) fn reach(
+    link: &Link,
     role: Role,
     rules: &[Rule],
-    now: UnixTime,
     drawn_since: impl Fn(UnixTime) -> Result<Usdc>,
 ) -> Result<Reach> {
-    let nothing = Reach { now: Some(Usdc::ZERO), refill_per_day: Usdc::ZERO };
-    if matches!(role, Role::Guardian(power) if power != GuardianPower::PayFees) {
-        return Ok(nothing);
+    let now = link.clock.now();
+    let is_expired =
+        rules.iter().any(|rule| matches!(rule, Rule::Before(expiry) if *expiry <= now));
+    if is_expired || matches!(role, Role::Guardian(power) if power != GuardianPower::PayFees) {
+        return Ok(Reach::NOTHING);
     }
+    let (caps, contract_groups) = authority::split_caps(rules);
     let (mut this_period, mut in_total, mut refill_per_day) = (None, None, Usdc::ZERO);
-    for rule in rules {
+    for rule in caps {
         match *rule {
-            Rule::Before(expiry) if expiry <= now => return Ok(nothing),
             Rule::PerPeriod { amount, seconds, start, .. } => {
                 this_period =
                     Some(amount - drawn_since(Window { amount, seconds }.start(start, now))?);
@@ -59,9 +73,14 @@ pub(crate) fn reach(
             _ => {}
         }
     }
-    let now = this_period.into_iter().chain(in_total).min();
-    let beyond_now = in_total.map_or(refill_per_day, |total| total - now.unwrap_or_default());
-    Ok(Reach { now, refill_per_day: refill_per_day.min(beyond_now) })
+    let transfers = this_period.into_iter().chain(in_total).min();
+    let beyond_now = in_total.map_or(refill_per_day, |total| total - transfers.unwrap_or_default());
+    // The groups share one counter of calls, so the dearest of them is the bound.
+    let mut losses = contract_groups
+        .into_iter()
+        .map(|group| authority::contract_group_loss(group, &link.network));
+    let calls = losses.try_fold(Usdc::ZERO, |worst, loss| Some(worst.max(loss?)));
+    Ok(Reach { transfers, calls, refill_per_day: refill_per_day.min(beyond_now) })
 }
 
 /// The cap of an allowance with these rules.
@@ -71,14 +90,14 @@ pub(crate) fn daily_cap(rules: &[Rule]) -> Usdc {
     rules.iter().find_map(cap).unwrap_or(Usdc::MAX)
 }
 
-pub(crate) fn reach_of(db: &Connection, grant: &Grant, now: UnixTime) -> Result<Reach> {
+pub(crate) fn reach_of(db: &Connection, link: &Link, grant: &Grant) -> Result<Reach> {
     let tally = Tally::load(db, grant.id)?;
-    reach(grant.role, &grant.rules()?, now, |start| tally.spent_since(db, start))
+    reach(link, grant.role, &grant.rules()?, |start| tally.spent_since(db, start))
 }
 
-/// What the chain will still give under `grant` once its open payments have landed.
-pub(crate) fn undrawn(db: &Connection, grant: &Grant, now: UnixTime) -> Result<Usdc> {
-    Ok(reach_of(db, grant, now)?.now.unwrap_or(Usdc::MAX) - Tally::load(db, grant.id)?.held)
+/// What the chain will still transfer under `grant` once its open payments have landed.
+pub(crate) fn undrawn(db: &Connection, link: &Link, grant: &Grant) -> Result<Usdc> {
+    Ok(reach_of(db, link, grant)?.transfers.unwrap_or(Usdc::MAX) - Tally::load(db, grant.id)?.held)
 }
 
 /// Per network, the lesser of the balance and all authority that the chain still honours, plus the floats.
@@ -89,8 +108,8 @@ pub(crate) fn assess(db: &Connection, engine: &Engine) -> Result<Risk> {
         let balance = Account::load(db, link.name())?.balance;
         let mut authority = Usdc::ZERO;
         for grant in grants.iter().filter(|grant| grant.network == link.name()) {
-            let reach = reach_of(db, grant, link.clock.now())?;
-            let amount = reach.now.unwrap_or(balance);
+            let reach = reach_of(db, link, grant)?;
+            let amount = reach.of(balance);
             let line = sources.entry(Source::of(grant)).or_default();
             *line = (line.0 + amount, line.1 + reach.refill_per_day);
             authority += amount;

@@ -64,10 +64,13 @@ fn Allowance(status: Memo<WalletStatus>) -> impl IntoView {
 #[component]
 fn WalletLimits(status: Memo<WalletStatus>) -> impl IntoView {
     let (store, errors) = (Store::get(), expect_context::<FieldErrors>());
-    let Limits { daily_cap, blocked_hosts } = status.get_untracked().limits;
+    let Limits { daily_cap, blocked_hosts, fee_ceiling } = status.get_untracked().limits;
     let (daily_cap, blocked_hosts) = (typed(daily_cap), typed(blocked_hosts));
+    let fee_ceiling = typed(Some(fee_ceiling));
     let read = move || {
         Ok(Limits {
+            fee_ceiling: optional("fee_ceiling", fee_ceiling)?
+                .unwrap_or(Limits::default().fee_ceiling),
             daily_cap: optional("daily_cap", daily_cap)?,
             blocked_hosts: list("blocked_hosts", &blocked_hosts.get_untracked())?,
         })
@@ -88,6 +91,7 @@ fn WalletLimits(status: Memo<WalletStatus>) -> impl IntoView {
             </div>
             <div>
                 <TextField id="daily_cap" label="Most in any 24 hours" unit="USDC" placeholder="No cap" value=daily_cap />
+                <TextField id="fee_ceiling" label="Ask before a fee above" unit="USDC" value=fee_ceiling />
                 <TextField id="blocked_hosts" label="Blocked hosts" multiline=true value=blocked_hosts hint="One a line." />
                 <button>"Save limits"</button>
             </div>

@@ -18,6 +18,7 @@ pub(crate) enum Tool {
     Card,
     Pay,
     PaidFetch,
+    Execute,
     CheckPayment,
     History,
     Discover,
@@ -26,10 +27,11 @@ pub(crate) enum Tool {
 }
 
 impl Tool {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Card,
         Self::Pay,
         Self::PaidFetch,
+        Self::Execute,
         Self::CheckPayment,
         Self::History,
         Self::Discover,
@@ -46,6 +48,7 @@ impl Tool {
             Self::Card => "card",
             Self::Pay => "pay",
             Self::PaidFetch => "paid_fetch",
+            Self::Execute => "execute",
             Self::CheckPayment => "check_payment",
             Self::History => "history",
             Self::Discover => "discover",
@@ -59,6 +62,7 @@ impl Tool {
         match self {
             Self::Card | Self::CheckPayment | Self::History => true,
             Self::Pay | Self::PaidFetch | Self::Discover => terms.pay.is_some(),
+            Self::Execute => terms.contract.is_some(),
             Self::IssueSubcard | Self::RevokeSubcard => terms.allows_subcards(),
         }
     }
@@ -83,6 +87,10 @@ impl Tool {
                     *body = body.to_string().into();
                 }
                 payment(card.paid_fetch(parse(arguments)?, options).await?)
+            }
+            Self::Execute => {
+                let options = take_options(&mut arguments)?;
+                payment(card.execute(parse(arguments)?, options).await?)
             }
             Self::CheckPayment => payment(card.check_payment(parse(arguments)?).await?),
             Self::History => success(card.history(parse(arguments)?)?),

@@ -65,6 +65,15 @@ fn define(tool: Tool) -> model::Tool {
             payment(),
             spends,
         ),
+        Tool::Execute => (
+            "Make up to five contract calls from the wallet's account, all or none. Approve exactly what a call needs, in the same batch. dry_run simulates.",
+            paying(
+                json!({ "calls": { "type": "array", "items": contract_call() }, "network": network }),
+                &["calls"],
+            ),
+            payment(),
+            spends,
+        ),
         Tool::CheckPayment => (
             "Get a payment's outcome, with its content once there is any. Use it after pending or approval_required, and to read long content on.",
             object(
@@ -168,6 +177,17 @@ fn payment() -> Value {
     shape
 }
 
+fn contract_call() -> Value {
+    let args = "Numbers as strings in the token's smallest unit. A tuple or array as JSON text, such as \"[\\\"0x…\\\",\\\"5\\\"]\"";
+    let properties = json!({
+        "target": text("0x address"),
+        "method": text("Signature, such as \"approve(address,uint256)\""),
+        "args": { "type": "array", "items": { "type": "string" }, "description": args },
+        "data": text("Raw calldata, in place of method and args"),
+    });
+    object(properties, &["target"])
+}
+
 fn terms() -> Value {
     let (amount, strings) =
         (json!({ "type": "string" }), json!({ "type": "array", "items": { "type": "string" } }));
@@ -187,6 +207,7 @@ fn terms() -> Value {
             "merchants": strings,
             "hosts": strings,
             "blockedHosts": strings,
+            "contract": object(json!({ "targets": strings, "selectors": strings, "tokens": strings, "perTradeMax": amount }), &[]),
             "expiry": whole("Unix seconds"),
             "maxUses": { "type": "integer" },
             "subcards": { "type": "boolean" },

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use purser_chain::authority::GuardianPower;
 use purser_chain::{Execution, Upgrade};
+use purser_core::view::Limits;
 use purser_core::{Code, PaymentId, PaymentKind, PaymentState, Rail, Refusal, Usdc};
 use rusqlite::Connection;
 
-use crate::case::FEE_CEILING;
 use crate::engine::Engine;
 use crate::link::{IDLE_POLL, Link};
 use crate::rails::Signer;
@@ -24,6 +24,7 @@ use crate::store::accounts::Account;
 use crate::store::cards::CardId;
 use crate::store::grants::{Grant, Role};
 use crate::store::payments::{Leg, Part, Payment};
+use crate::store::settings::Setting;
 use crate::store::tallies::TallyId;
 use crate::{Error, Result, books};
 
@@ -143,11 +144,11 @@ impl Errand {
                     .map(|(signer, grant)| (signer, vec![account.tally, grant.id]))?,
             })
         })?;
+        let max_fee = engine.store.read(Limits::load)?.fee_ceiling;
         let (calls, mut legs): (Vec<_>, Vec<_>) =
             calls.into_iter().map(|(signer, call, leg)| ((signer, call), leg)).unzip();
         let priced =
-            relay::price(engine, link, &Plan { calls, fee_payer, upgrade, max_fee: FEE_CEILING })
-                .await?;
+            relay::price(engine, link, &Plan { calls, fee_payer, upgrade, max_fee }).await?;
         legs.push(Leg::new(Part::Fee, priced.fee, fee_tallies));
 
         let link = Arc::clone(link);

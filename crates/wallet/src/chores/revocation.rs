@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use purser_chain::authority::{self, GuardianPower};
-use purser_chain::{Block, BlockTag, Key, Rule};
+use purser_chain::{Block, BlockTag, Execution, Key, Rule};
 use purser_core::{Code, PaymentKind};
 use rusqlite::Connection;
 
@@ -31,12 +31,11 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
             false => due.push(grant),
         }
     }
-    let (outstanding, _) = still_live(engine, link, due).await?;
-    if outstanding.is_empty() {
+    let Outstanding { to_bump, mut to_disable, mut to_clear, .. } =
+        survey(engine, link, due).await?;
+    if to_bump.is_empty() && to_disable.is_empty() && to_clear.is_empty() {
         return Ok(waiting);
     }
-    let (to_bump, mut to_disable): (Vec<_>, Vec<_>) =
-        outstanding.into_iter().partition(|grant| grant.state == GrantState::ToBump);
     if to_bump.iter().any(Grant::is_guardian) {
         return Err(Error::refused(Code::PassphraseRequired, "The reset has not landed."));
     }
@@ -51,6 +50,13 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
         }
         to_disable.retain(|grant| !can_wait(db, grant, now).unwrap_or(false));
         to_disable.truncate(BATCH);
+        // One card at a time, so that a token which refuses cannot hold up another card's end.
+        if let Some((grant, clearings)) = to_clear.pop().filter(|_| to_disable.is_empty()) {
+            let (signer, _) = guardian(db, engine, link, GuardianPower::ClearApproval)?;
+            clearings.into_iter().take(BATCH).for_each(|call| errand.call(&signer, call));
+            errand.concern([grant.card]);
+            return Ok(vec![grant]);
+        }
         let (signer, _) = guardian(db, engine, link, GuardianPower::Disable)?;
         to_disable
             .iter()
@@ -78,10 +84,8 @@ pub(crate) async fn finish_as_owner(
     link: &Arc<Link>,
     owner: &Key,
 ) -> Result<()> {
-    let (outstanding, nonces) =
-        still_live(engine, link, engine.store.read(|db| ending(db, link))?).await?;
-    let (mut covered, to_disable): (Vec<_>, Vec<_>) =
-        outstanding.into_iter().partition(|grant| grant.state == GrantState::ToBump);
+    let Outstanding { to_bump: mut covered, to_disable, mut to_clear, nonces } =
+        survey(engine, link, engine.store.read(|db| ending(db, link))?).await?;
     let plain = Signer::owner(owner, None);
     let mut errand = Errand { fee_payer: Some(plain.clone()), ..Errand::new(PaymentKind::Revoke) };
     // Each bump carries the nonce that it ends, so that a late one cannot end the next.
@@ -94,6 +98,10 @@ pub(crate) async fn finish_as_owner(
     }
     for grant in to_disable.into_iter().take(4 * BATCH) {
         errand.call(&plain, authority::disable(&grant.delegation));
+        covered.push(grant);
+    }
+    if let Some((grant, clearings)) = to_clear.pop().filter(|_| covered.is_empty()) {
+        clearings.into_iter().take(4 * BATCH).for_each(|call| errand.call(&plain, call));
         covered.push(grant);
     }
     if covered.is_empty() {
@@ -141,25 +149,68 @@ fn can_wait(db: &Connection, grant: &Grant, now: u64) -> Result<bool> {
 }
 
 /// Marks the grants that the chain has ended, and gives the rest.
-async fn still_live(
-    engine: &Arc<Engine>,
-    link: &Link,
-    grants: Vec<Grant>,
-) -> Result<(Vec<Grant>, Nonces)> {
+async fn survey(engine: &Arc<Engine>, link: &Link, grants: Vec<Grant>) -> Result<Outstanding> {
+    let mut outstanding = Outstanding::default();
     if grants.is_empty() {
-        return Ok((grants, Nonces::default()));
+        return Ok(outstanding);
     }
     let chain = Snapshot::at(engine, link, BlockTag::Latest).await?;
-    let (mut live, mut ended) = (Vec::new(), Vec::new());
+    let mut moves = Vec::new();
     for grant in grants {
-        match (chain.has_ended(link, &grant).await?, grant.state) {
-            (false, _) => live.push(grant),
-            (true, GrantState::ToBump) => ended.push((grant, GrantState::Bumped)),
-            (true, _) => ended.push((grant, GrantState::Disabled)),
+        let is_bump = grant.state == GrantState::ToBump;
+        if !chain.has_ended(link, &grant).await? {
+            if is_bump { &mut outstanding.to_bump } else { &mut outstanding.to_disable }
+                .push(grant);
+            continue;
+        }
+        // An allowance outlives its card, so the card counts as live until that is cleared too.
+        let clearings = allowances_left(engine, link, &grant, chain.block).await?;
+        match (clearings.is_empty(), is_bump) {
+            (true, true) => moves.push((grant, GrantState::Bumped)),
+            (true, false) => moves.push((grant, GrantState::Disabled)),
+            (false, _) => {
+                outstanding
+                    .to_clear
+                    .push((Grant { state: GrantState::ToDisable, ..grant.clone() }, clearings));
+                moves.push((grant, GrantState::ToDisable));
+            }
         }
     }
-    move_on(engine, ended).await?;
-    Ok((live, chain.nonces))
+    move_on(engine, moves).await?;
+    Ok(Outstanding { nonces: chain.nonces, ..outstanding })
+}
+
+/// The calls that clear what a contract card could have approved, where any of it stands.
+async fn allowances_left(
+    engine: &Engine,
+    link: &Link,
+    grant: &Grant,
+    at: Block,
+) -> Result<Vec<Execution>> {
+    let mut clearings = Vec::new();
+    for contract in grant.signed_terms.iter().flat_map(|terms| &terms.contract) {
+        for token in &contract.tokens {
+            for spender in &contract.targets {
+                if link
+                    .node
+                    .has_allowance(token.0, engine.account(), spender.0, at.number.into())
+                    .await?
+                {
+                    clearings.push(authority::clear_approval(token.0, spender.0));
+                }
+            }
+        }
+    }
+    Ok(clearings)
+}
+
+#[derive(Default)]
+struct Outstanding {
+    to_bump: Vec<Grant>,
+    to_disable: Vec<Grant>,
+    /// Grants that are dead, with the calls that clear the allowances they left.
+    to_clear: Vec<(Grant, Vec<Execution>)>,
+    nonces: Nonces,
 }
 
 /// Lays to rest the grants that are dead at a finalized block, and takes up again those that a reorg revived.

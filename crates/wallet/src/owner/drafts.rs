@@ -169,14 +169,13 @@ impl Batch {
 
     /// The authority that it adds, less what it replaces.
     pub fn added_risk(&self, db: &Connection) -> Result<Usdc> {
-        let (balance, now) = (Account::balance(db, self.link.name())?, self.link.clock.now());
+        let balance = Account::balance(db, self.link.name())?;
         let (mut added, mut removed) = (Usdc::ZERO, Usdc::ZERO);
         for draft in &self.drafts {
-            added += risk::reach(draft.role, &draft.rules, now, |_| Ok(Usdc::ZERO))?
-                .now
-                .unwrap_or(balance);
+            added +=
+                risk::reach(&self.link, draft.role, &draft.rules, |_| Ok(Usdc::ZERO))?.of(balance);
             if let Some(old) = draft.replaces {
-                removed += risk::reach_of(db, &Grant::load(db, old)?, now)?.now.unwrap_or(balance);
+                removed += risk::reach_of(db, &self.link, &Grant::load(db, old)?)?.of(balance);
             }
         }
         Ok(added - removed)

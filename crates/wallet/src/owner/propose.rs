@@ -5,14 +5,14 @@ use std::sync::Arc;
 use purser_chain::AccountCode;
 use purser_chain::authority::{GuardianPower, Used};
 use purser_core::command::Proposal;
-use purser_core::view::{Enforcer, PassphraseNeed, Prompt, Surface, TermLine};
+use purser_core::view::{Enforcer, Limits, PassphraseNeed, Prompt, Surface, TermLine};
 use purser_core::{Code, PaymentId, PaymentKind, Refusal, Terms, Usdc, narrow, text, words};
 
 use super::cards;
 use super::desk::{Action, Prepared};
 use super::drafts::Batch;
 use crate::approvals::{self, Yes};
-use crate::case::FEE_CEILING;
+use crate::case::with_drift;
 use crate::engine::Engine;
 use crate::store::cards::Card;
 use crate::store::grants::{Grant, Role};
@@ -231,7 +231,11 @@ async fn approve(
     let mut batches = Vec::new();
     if request.needs_passphrase {
         let mut batch = Batch::read_after_bump(engine, engine.link(&request.network)?).await?;
-        let fee = request.fee.times(FEE_HEADROOM).min(FEE_CEILING).max(request.fee);
+        let fee = request
+            .fee
+            .times(FEE_HEADROOM)
+            .min(Limits::default().fee_ceiling)
+            .max(with_drift(request.fee));
         let deadline = card_expiry.unwrap_or(batch.link.clock.now() + APPROVAL_GRANT_SECS);
         let rules = batch.issuer.one_payment(request.amount + fee, deadline);
         engine.store.read(|db| batch.add(db, Role::Approval, None, rules))?;

@@ -183,9 +183,11 @@ impl<'a> TopUp<'a> {
         }
         let left = case.family.lineage.remaining(case.now);
         let budget = left.period.into_iter().chain(left.lifetime).min().unwrap_or_default();
-        let funds = Account::load(tx, &float.network)?
-            .spendable(tx)?
-            .min(risk::undrawn(tx, &grant, case.now)?);
+        let funds = Account::load(tx, &float.network)?.spendable(tx)?.min(risk::undrawn(
+            tx,
+            engine.link(&float.network)?,
+            &grant,
+        )?);
         // Beyond what is wanted now, it takes only what the card can still spend and the chain will give.
         let useful = fill.min(level.wanted + (budget - payment.fee)) - level.idle;
         payment.detail.moved = Some(useful.min(funds - payment.fee).max(level.wanted - level.idle));

@@ -1,10 +1,11 @@
 //! The ways that a reserved payment reaches the chain.
 
+pub(crate) mod execute;
 pub(crate) mod fetch;
 pub(crate) mod float;
 pub(crate) mod relay;
 mod signer;
-mod transfer;
+pub(crate) mod transfer;
 
 use std::sync::Arc;
 

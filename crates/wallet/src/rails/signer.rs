@@ -29,6 +29,10 @@ impl Signer {
         Self { key: key.clone(), chain: Vec::new(), guard }
     }
 
+    pub fn guarded(self, guard: Option<Rule>) -> Self {
+        Self { guard, ..self }
+    }
+
     /// Passes this authority to a sub-card.
     ///
     /// The sub-card's key and delegation both follow from its parent's, so nothing has to be

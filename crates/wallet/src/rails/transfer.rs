@@ -1,4 +1,4 @@
-//! Redeems a card's delegation through the relayer, for a payment or a top-up.
+//! Redeems a card's delegation through the relayer, for a payment, a top-up or contract calls.
 
 use std::sync::Arc;
 
@@ -6,32 +6,24 @@ use purser_chain::Execution;
 use purser_core::{PaymentId, PaymentKind, Usdc};
 
 use super::relay::{self, Plan};
-use super::{admit, float, reserved};
-use crate::case::{Case, Cost, max_fee};
+use super::{admit, execute, float, reserved};
+use crate::case::{Case, Cost};
 use crate::engine::Engine;
-use crate::store::payments::Payment;
+use crate::store::grants::Grant;
+use crate::store::payments::{Leg, Payment};
 use crate::{Error, Result, books};
 
 pub(super) async fn run(engine: Arc<Engine>, id: PaymentId) -> Result<()> {
     let network = engine.store.read(|db| Payment::load(db, id))?.network;
     let link = engine.link(&network)?;
-    link.until_upgraded().await?;
+    link.until_upgraded(&engine.store).await?;
 
     let planned = engine.store.read(|db| {
         let Some(payment) = reserved(db, id)? else { return Ok(None) };
         let case = Case::of(db, &engine, &payment)?;
         case.family.lineage.check_active(case.now)?;
         let grant = case.grant(&payment)?;
-        let signer = case.signer(&grant)?;
-        let to = payment.to.ok_or(Error::Damaged("payment"))?;
-        let call = Execution::transfer(link.network.usdc, to.0, transferred(&payment));
-        let plan = Plan {
-            calls: vec![(signer.clone(), call)],
-            fee_payer: signer,
-            upgrade: None,
-            max_fee: max_fee(&payment),
-        };
-        Ok(Some((plan, grant.id)))
+        Ok(Some((plan(&case, &payment, &grant)?, grant.id)))
     })?;
     let Some((plan, grant_id)) = planned else { return Ok(()) };
 
@@ -51,29 +43,48 @@ pub(super) async fn run(engine: Arc<Engine>, id: PaymentId) -> Result<()> {
             return Ok(None);
         }
         let (priced, grant) = (priced.ok_or(Error::FeeTooHigh(fee))?, case.grant(&payment)?);
-        let legs = match payment.kind {
-            PaymentKind::TopUp => float::top_up_legs(&case, &payment, &grant, fee)?,
-            _ => case.direct_legs(&payment, &grant, fee)?,
-        };
+        let legs = legs(&case, &payment, &grant, fee)?;
         if grant.id != grant_id {
             // An edit replaced the delegation that these leaves hang from.
             books::reserve(tx, &mut payment, legs, case.now)?;
             super::drive(tx, engine, &payment);
             return Ok(None);
         }
-        books::mark_sent(
-            tx,
-            engine,
-            &mut payment,
-            legs.into_iter().zip(priced.proofs()),
-            priced.deadline,
-        )?;
+        let proofs = execute::with_trade_proof(&payment, priced.proofs());
+        books::mark_sent(tx, engine, &mut payment, legs.into_iter().zip(proofs), priced.deadline)?;
         Ok(Some(priced))
     });
     if let Some(priced) = cleared.await? {
         relay::send(&engine, link, id, priced).await;
     }
     Ok(())
+}
+
+pub(crate) fn plan(case: &Case<'_>, payment: &Payment, grant: &Grant) -> Result<Plan> {
+    let signer = case.signer(grant)?;
+    let calls = match (payment.kind, payment.to) {
+        (PaymentKind::Execute, _) => execute::signed_calls(case, payment, grant, &signer)?,
+        (_, Some(to)) => {
+            let usdc = case.engine.link(&payment.network)?.network.usdc;
+            vec![(signer.clone(), Execution::transfer(usdc, to.0, transferred(payment)))]
+        }
+        (_, None) => return Err(Error::Damaged("payment")),
+    };
+    Ok(Plan { calls, fee_payer: signer, upgrade: None, max_fee: case.max_fee(payment) })
+}
+
+/// The fee comes last.
+pub(crate) fn legs(
+    case: &Case<'_>,
+    payment: &Payment,
+    grant: &Grant,
+    fee: Usdc,
+) -> Result<Vec<Leg>> {
+    match payment.kind {
+        PaymentKind::TopUp => float::top_up_legs(case, payment, grant, fee),
+        PaymentKind::Execute => execute::legs(case, payment, grant, fee),
+        _ => case.direct_legs(payment, grant, fee),
+    }
 }
 
 fn transferred(payment: &Payment) -> Usdc {

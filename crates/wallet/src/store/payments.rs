@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use purser_chain::{B256, Bytes, Proof};
-use purser_core::view::{Charge, Surface};
+use purser_core::view::{BalanceChange, Charge, Surface};
 use purser_core::{
     Addr, Host, PaymentId, PaymentKind, PaymentState, Rail, Refusal, Terms, UnixTime, Usdc,
 };
@@ -95,6 +95,10 @@ pub(crate) struct Detail {
     pub arguments: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub card_request: Option<Box<CardRequest>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<purser_chain::calls::Call>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub balance_changes: Option<Vec<BalanceChange>>,
     /// Whether it moves the nonce on, and so would kill a card that was signed before it lands.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub bumps_nonce: bool,
@@ -151,6 +155,8 @@ pub(crate) struct Leg {
 pub(crate) enum Part {
     /// What the agent asked for. It counts as a use.
     Purchase,
+    /// What contract calls take in USDC: what they approve until they land, and then what really left.
+    Trade,
     /// Any other call.
     Call,
     Fee,

@@ -101,6 +101,9 @@ pub(crate) fn payment(db: &Connection, payment: Payment) -> Result<PaymentView> 
         approved_by: detail.approval.map(|consent| consent.by),
         lapses_at: (state == PaymentState::AwaitingApproval).then_some(detail.due_at),
         url: payment.url,
+        calls: (payment.kind == PaymentKind::Execute)
+            .then(|| detail.calls.into_iter().map(|call| call.decoded).collect()),
+        balance_changes: detail.balance_changes,
         delivered: (payment.kind == PaymentKind::Fetch)
             .then_some(detail.delivery == Some(Delivery::Delivered)),
         ..PaymentView::default()

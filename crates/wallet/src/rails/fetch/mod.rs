@@ -117,7 +117,9 @@ async fn proceed(
                 let credentials = sign(&engine, id, &purchase.offer, instrument);
                 return delivery::deliver(&engine, id, &purchase, credentials).await;
             }
-            Next::AwaitUpgrade => engine.link(&purchase.offer.network)?.until_upgraded().await?,
+            Next::AwaitUpgrade => {
+                engine.link(&purchase.offer.network)?.until_upgraded(&engine.store).await?;
+            }
             Next::AwaitTopUp(top_up) => until_topped_up(&engine, top_up).await?,
         }
         (purchase, next) = retry(&engine, id, purchase).await?;

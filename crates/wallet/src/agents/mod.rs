@@ -1,0 +1,11 @@
+//! Who uses the cards: OAuth clients, and whoever called last.
+
+pub(crate) mod consents;
+pub(crate) mod last_use;
+pub(crate) mod tokens;
+
+#[derive(Default)]
+pub(crate) struct Agents {
+    pub consents: consents::Consents,
+    pub last_uses: last_use::LastUses,
+}

@@ -1,0 +1,67 @@
+//! OAuth at the agent's door: asking for the owner's consent, and redeeming what the owner gave.
+
+use std::sync::Arc;
+
+use purser_core::Secret;
+
+use super::{CardGate, CardHandle};
+use crate::agents::consents::{Application, Proof, Redemption, Verdict};
+use crate::agents::tokens::{self, Tokens};
+use crate::{Result, mcp_url};
+
+impl CardGate {
+    /// As [`Self::open`], and for an OAuth access token too.
+    pub fn open_bearer(&self, token: &str) -> Result<Option<CardHandle>> {
+        if !token.starts_with(tokens::ACCESS_PREFIX) {
+            return self.open(token);
+        }
+        let (resource, now) = (self.resource(), self.0.now());
+        let card = self.0.store.read_once(|db| tokens::card_for(db, token, &resource, now))?;
+        Ok(card.map(|card| CardHandle::new(Arc::clone(&self.0), card)))
+    }
+
+    /// Gives the ticket for [`Self::verdict`].
+    pub fn ask_consent(&self, application: Application) -> Result<Secret> {
+        let ticket = self.0.agents.consents.file(application, self.0.now())?;
+        self.0.store.announce_change();
+        Ok(ticket)
+    }
+
+    /// `None` once the request has lapsed.
+    pub fn verdict(&self, ticket: &str) -> Option<(Application, Verdict)> {
+        self.0.agents.consents.verdict(ticket, self.0.now())
+    }
+
+    pub async fn redeem_code(&self, proof: Proof) -> Result<Option<Tokens>> {
+        let resource = self.resource();
+        // On the writer, so that a repeat cannot overtake the grant that it must end.
+        let redeemed = self.0.write(move |tx, engine| {
+            let now = engine.now();
+            match engine.agents.consents.redeem(&proof, now) {
+                Some(Redemption::First { application, card, grant_id }) => {
+                    tokens::grant(tx, &grant_id, card, &application, &resource, now)
+                }
+                Some(Redemption::Repeated { grant_id }) => tokens::end(tx, &grant_id).map(|_| None),
+                None => Ok(None),
+            }
+        });
+        redeemed.await
+    }
+
+    pub async fn refresh(&self, token: Secret, client_id: String) -> Result<Option<Tokens>> {
+        let (resource, now) = (self.resource(), self.0.now());
+        self.0
+            .store
+            .write(move |tx| tokens::refresh(tx, token.expose(), &client_id, &resource, now))
+            .await
+    }
+
+    pub async fn give_up(&self, token: Secret) -> Result<()> {
+        self.0.store.write(move |tx| tokens::end_by_token(tx, token.expose())).await
+    }
+
+    /// What every token is bound to.
+    fn resource(&self) -> String {
+        mcp_url(self.0.mcp_port)
+    }
+}
