@@ -74,7 +74,10 @@ test("an empty wallet refuses without using the budget, and pays once it is fund
   const { agent } = await issue(weekly("10"));
   const payee = newAddress();
 
-  assertHas(await agent.pay(payee, "1"), { code: "insufficient_funds" });
+  // The wallet may learn that it is empty only while the call waits.
+  const call = agent.pay(payee, "1");
+  await until("the wallet to be empty", async () => (await wallet.status()).balance === "0.00");
+  assertHas(await call, { code: "insufficient_funds" });
   assertHas(await agent.card(), { remaining_this_period: "10.00", held: "0.00" });
 
   await chain.fund(wallet.account, atoms("5"));

@@ -120,6 +120,31 @@ test("a gate that reads only the old header gets the same signature under that n
   assert.equal(seller.payments.length, 1);
 });
 
+test("a gate that reads neither header is told apart from a refusal", async (t) => {
+  const { seller, buy } = await startShopping(t, world, { onPayment: Seller.prototype.challenge });
+  assertHas(await buy(), { delivered: false, message: /PAYMENT-SIGNATURE.*X-PAYMENT/ });
+  assert.equal(seller.payments.length, 1);
+  await seller.settle(seller.payments[0]);
+});
+
+test("with payment-identifier, a lost answer is asked for again with the same payment", async (t) => {
+  const extensions = { "payment-identifier": { info: { required: true } } };
+  const { seller, buy } = await startShopping(t, world, {
+    onVisit(visit) {
+      this.challenge(visit, { extensions });
+    },
+    async onPayment({ payment, response }) {
+      this.onPayment = this.deliver;
+      await this.settle(payment);
+      response.destroy();
+    },
+  });
+  assertHas(await buy(), { delivered: true, content: GOODS });
+  const [first, again] = seller.visits.map(({ payment }) => payment).filter(Boolean);
+  assert.deepEqual(again, first);
+  assert.equal(await seller.received(), atoms("0.01"));
+});
+
 test("an idempotency key gives the bought content again, with no request", async (t) => {
   const { seller, buy } = await startShopping(t, world);
   const { payment_id } = await buy({ idempotency_key: "report-1" });
