@@ -97,8 +97,8 @@ impl Question {
         for (index, (label, _)) in self.buttons.iter().enumerate() {
             notification.action(&index.to_string(), label);
         }
-        let shown_at = Instant::now();
-        let action = match show_and_wait(notification, closed).await {
+        let mut shown_at = Instant::now();
+        let action = match show_and_wait(notification, closed, &mut shown_at).await {
             Ok(Some(NotificationResponse::Default)) => self.review,
             Ok(Some(NotificationResponse::Action(id))) => {
                 let armed = shown_at.elapsed() >= ARMING_DELAY;
@@ -121,9 +121,11 @@ impl Question {
 async fn show_and_wait(
     notification: Notification,
     closed: oneshot::Receiver<()>,
+    shown_at: &mut Instant,
 ) -> Result<Option<NotificationResponse>> {
     const SERVER_PATIENCE: std::time::Duration = std::time::Duration::from_secs(4);
     let handle = tokio::time::timeout(SERVER_PATIENCE, notification.show_async()).await??;
+    *shown_at = Instant::now();
     let mut response = None;
     tokio::select! {
         () = handle.wait_for_action_async(|given| response = Some(given.clone())) => {}
@@ -139,6 +141,7 @@ async fn show_and_wait(
 async fn show_and_wait(
     notification: Notification,
     closed: oneshot::Receiver<()>,
+    _shown_at: &mut Instant,
 ) -> Result<Option<NotificationResponse>> {
     let answer = spawn_blocking(move || -> Result<_> {
         let mut response = None;

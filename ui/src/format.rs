@@ -22,6 +22,12 @@ pub fn money(amount: Usdc) -> String {
     text
 }
 
+/// An upper bound, in whole cents.
+pub fn at_most(amount: Usdc) -> String {
+    const CENT_ATOMS: u64 = 10_000;
+    money(Usdc::from_atoms(amount.atoms().div_ceil(CENT_ATOMS)).times(CENT_ATOMS))
+}
+
 pub fn usdc(amount: Usdc) -> String {
     format!("{} USDC", money(amount))
 }

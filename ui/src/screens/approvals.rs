@@ -80,7 +80,10 @@ fn Request(request: Approval) -> impl IntoView {
         .iter()
         .any(|reason| matches!(reason.code, Code::MerchantNotAllowed | Code::HostNotAllowed));
 
-    let approve = move |_| {
+    let approve = move |click: ev::MouseEvent| {
+        if is_repeat(&click) {
+            return;
+        }
         let allow_seller = allow_seller.get_untracked();
         if needs_passphrase {
             let proposal = Proposal::Approve { payment_id, allow_seller };
@@ -92,7 +95,13 @@ fn Request(request: Approval) -> impl IntoView {
             store.run(command, move |payment| say_outcome(store, payment));
         }
     };
-    let deny = move |freeze, done| move |_| store.act(Command::Deny { payment_id, freeze }, done);
+    let deny = move |freeze, done| {
+        move |click: ev::MouseEvent| {
+            if !is_repeat(&click) {
+                store.act(Command::Deny { payment_id, freeze }, done);
+            }
+        }
+    };
     let reason =
         |reason: &purser_core::Refusal| view! { <li>{text::visible(&reason.message)}</li> };
     view! {
@@ -126,6 +135,11 @@ fn Request(request: Approval) -> impl IntoView {
             </footer>
         </article>
     }
+}
+
+/// The second half of a double click would land on the next request.
+fn is_repeat(click: &ev::MouseEvent) -> bool {
+    click.detail() > 1
 }
 
 fn payee_facts(request: &Approval) -> impl IntoView + use<> {

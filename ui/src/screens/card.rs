@@ -69,7 +69,7 @@ fn usage(card: &CardView) -> impl IntoView + use<> {
     let amounts = [
         ("Can spend now", card.available.filter(|_| card.status == CardStatus::Active)),
         ("Left of its cap", card.remaining_lifetime),
-        ("Spent", Some(card.spent)),
+        ("Budget spent", Some(card.spent)),
         ("Held", Some(card.held)),
         ("Float", card.parent_id.is_none().then_some(card.float)),
     ];

@@ -5,10 +5,9 @@ use purser_core::command::Command;
 use purser_core::text;
 use purser_core::view::CardAccess;
 
-use super::home::TryIt;
 use crate::route::Route;
 use crate::store::{Cards, Store, follow};
-use crate::widgets::{CardFace, CopyLine, PageHeader};
+use crate::widgets::{CardFace, CopyLine, PageHeader, TryIt};
 
 struct AgentHost {
     name: &'static str,

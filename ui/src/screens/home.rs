@@ -1,17 +1,17 @@
 //! The balance, what is at risk, what waits, and the cards.
 
 use leptos::prelude::*;
-use leptos::task::spawn_local;
 use purser_core::command::Command;
 use purser_core::decide::CardStatus;
-use purser_core::view::{Approval, CardView, PaymentView, RiskLine, WalletStatus};
-use purser_core::{Status, Usdc, text, words};
+use purser_core::view::{Approval, CardView, RiskLine, WalletStatus};
+use purser_core::{Usdc, text, words};
 
+use super::card::StillLive;
 use super::ledger::Payments;
+use crate::format;
 use crate::route::Route;
 use crate::store::{Cards, Store, Wallet, follow};
-use crate::widgets::{CardFace, Icon, PageHeader, PlayMoneyBadge, SubcardTree, fact, icon};
-use crate::{format, ipc};
+use crate::widgets::{CardFace, Icon, PageHeader, PlayMoneyBadge, SubcardTree, TryIt, fact, icon};
 
 const RECENT_PAYMENTS: u32 = 5;
 
@@ -64,7 +64,7 @@ fn Problems() -> impl IntoView {
             <p class="banner bad" role="alert"><Icon glyph=icon::ALERT /><span>{problem}</span></p>
         </For>
         <Show when=move || revoking.get()>
-            <super::card::StillLive words="Every card is revoked in Purser, and still live on-chain until the revocation lands." />
+            <StillLive words="Every card is revoked in Purser, and still live on-chain until the revocation lands." />
         </Show>
     }
 }
@@ -95,7 +95,7 @@ fn Figures(status: Memo<WalletStatus>) -> impl IntoView {
     let amount = move |pick: fn(&WalletStatus) -> Usdc| move || format::money(pick(&status.read()));
     let source = |line: RiskLine| {
         let refill = (!line.refill_per_day.is_zero())
-            .then(|| format!("+{} a day", format::money(line.refill_per_day)));
+            .then(|| format!("+{} a day", format::at_most(line.refill_per_day)));
         view! {
             <li>
                 <bdi>{text::visible(&line.label)}</bdi>
@@ -106,7 +106,7 @@ fn Figures(status: Memo<WalletStatus>) -> impl IntoView {
     };
     let refill = move || match status.read().at_risk_refill_per_day {
         Usdc::ZERO => String::new(),
-        refill => format!(" It refills by up to {} a day.", format::money(refill)),
+        refill => format!(" It refills by up to {} a day.", format::at_most(refill)),
     };
     view! {
         <div class="figures">
@@ -147,7 +147,10 @@ fn Welcome() -> impl IntoView {
                 <li><b>"Connect an agent"</b>"Copy one line. The agent pays by itself within the terms."</li>
                 <li><b>"Stay in charge"</b>"Anything beyond them waits for your click. Freeze at any time."</li>
             </ol>
-            <a class="button primary" href=Route::NewCard.to_string()>"Issue your first card"</a>
+            <div class="toolbar">
+                <a class="button primary" href=Route::NewCard.to_string()>"Issue your first card"</a>
+                <TryIt card=None />
+            </div>
         </section>
     }
 }
@@ -165,7 +168,9 @@ fn CardShelf() -> impl IntoView {
     };
     let (current, ended) = (roots(false), roots(true));
     let newest_active = Signal::derive(move || {
-        cards.ids(|card| card.parent_id.is_none() && card.status == CardStatus::Active).pop()
+        let can_pay =
+            |card: &CardView| card.status == CardStatus::Active && card.uses_remaining != Some(0);
+        cards.ids(|card| card.parent_id.is_none() && can_pay(card)).pop()
     });
     let slot = move |id: String| {
         view! {
@@ -190,47 +195,4 @@ fn CardShelf() -> impl IntoView {
             <ul class="shelf"><For each=move || ended.get() key=String::clone children=slot /></ul>
         </details>
     }
-}
-
-/// Plays an agent in the sandbox: one purchase within the terms, and one that has to ask.
-#[component]
-pub fn TryIt(#[prop(into)] card: Signal<Option<String>>) -> impl IntoView {
-    let store = Store::get();
-    let play_money = Wallet::get().part(|status| status.play_money);
-    let running = RwSignal::new(false);
-    let run = move |_| {
-        let Some(card) = card.get_untracked() else { return };
-        running.set(true);
-        spawn_local(async move {
-            match ipc::run::<Vec<PaymentView>>(Command::TryIt { card }).await {
-                Ok(payments) => store.announce(outcome(&payments)),
-                Err(refusal) => store.report(refusal),
-            }
-            running.try_set(false);
-        });
-    };
-    view! {
-        <Show when=move || play_money.get() && card.read().is_some()>
-            <button
-                title="Buys a cheap report from the demo seller, then asks for a dear one"
-                disabled=running
-                on:click=run
-            >
-                <Icon glyph=icon::PLAY />
-                {move || if running.get() { "Buying…" } else { "Try it" }}
-            </button>
-        </Show>
-    }
-}
-
-fn outcome(payments: &[PaymentView]) -> String {
-    let sentence = |payment: &PaymentView| {
-        let price = format::usdc(payment.amount.unwrap_or_default());
-        match payment.status {
-            Status::Confirmed | Status::Pending => format!("The card bought a report for {price}."),
-            Status::ApprovalRequired => format!("One for {price} waits for your approval."),
-            _ => payment.message.clone().unwrap_or_default(),
-        }
-    };
-    payments.iter().map(sentence).collect::<Vec<_>>().join(" ")
 }

@@ -105,7 +105,9 @@ fn Content(id: PaymentId, first: PaymentView) -> impl IntoView {
             let source = format!("data:{image_type};base64,{content}");
             view! { <img class="content" src=source alt="The image that was bought" /> }.into_any()
         }
-        (None, Some(_)) => "This file cannot be shown here. The agent can still collect it.".into_any(),
+        (None, Some(_)) => {
+            "This file cannot be shown here. The agent can still collect it.".into_any()
+        }
         (None, None) => paged_text(id, content, first.next_offset).into_any(),
     };
     let kind = first.content_type.map(|kind| format!(" {}", text::excerpt(&kind, 60)));

@@ -62,7 +62,7 @@ impl Budget {
 fn next_event(card: &CardView) -> String {
     match (card.status, card.period_resets_at, card.terms.expiry) {
         (CardStatus::Revoked, ..) if card.live_on_chain => "Still live on-chain".to_owned(),
-        (CardStatus::Revoked, ..) => format!("Spent {}", format::usdc(card.spent)),
+        (CardStatus::Revoked, ..) => format!("Spent {} of its budget", format::usdc(card.spent)),
         (CardStatus::Expired, _, Some(expiry)) => format!("Expired {}", format::day(expiry)),
         (_, Some(reset), expiry) if expiry.is_none_or(|expiry| reset < expiry) => {
             format!("Resets {}", format::moment(reset))
@@ -80,19 +80,22 @@ pub fn CardFace(card: Memo<CardView>) -> impl IntoView {
     let colour = roots.iter().position(|root| *root == id).unwrap_or(COLOURS - 1) % COLOURS;
     move || {
         let card = card.get();
-        let status = format::card_status(card.status).0;
+        let (badge, class) = match (card.status, card.uses_remaining) {
+            (CardStatus::Active, Some(0)) => ("Used up", "ended"),
+            (CardStatus::Active, _) if card.terms.is_single_use() => ("Single use", "active"),
+            (CardStatus::Active, _) => ("USDC", "active"),
+            (CardStatus::Frozen, _) => (format::card_status(card.status).0, "frozen"),
+            (ended, _) => (format::card_status(ended).0, "ended"),
+        };
         let float = (!card.float.is_zero()).then(|| format!("Float {}", format::money(card.float)));
-        let kind = if card.terms.is_single_use() { "Single use" } else { "USDC" };
         view! {
-            <div class=format!("card-face colour-{colour} {}", status.to_lowercase())>
+            <div class=format!("card-face colour-{colour} {class}")>
                 <div class="card-top">
                     <bdi class="card-name">{text::visible(&card.name)}</bdi>
-                    <span class="card-state">
-                        {if card.status == CardStatus::Active { kind } else { status }}
-                    </span>
+                    <span class="card-state">{badge}</span>
                 </div>
                 <div class="chip" />
-                {Budget::of(&card).filter(|_| card.status <= CardStatus::Frozen).map(Budget::draw)}
+                {Budget::of(&card).filter(|_| class != "ended").map(Budget::draw)}
                 <div class="card-foot"><span>{next_event(&card)}</span><span>{float}</span></div>
             </div>
         }

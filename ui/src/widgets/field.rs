@@ -68,7 +68,7 @@ fn Field(id: String, label: &'static str, hint: &'static str, children: Children
         None => hint.into_any(),
     };
     view! {
-        <div class="field">
+        <div class="field" on:input=move |_| errors.clear()>
             <label for=target>{label}</label>
             {children()}
             <p class="hint" id=note>{words}</p>

@@ -5,6 +5,7 @@ mod dialog;
 mod field;
 pub mod icon;
 mod prompt;
+mod try_it;
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -17,6 +18,7 @@ pub use self::dialog::{Dialog, Question};
 pub use self::field::{Choice, FieldErrors, TextField, Toggle};
 pub use self::icon::Icon;
 pub use self::prompt::PromptDialog;
+pub use self::try_it::TryIt;
 use crate::format::Label;
 use crate::route::Route;
 use crate::store::{Notice, Store, Wallet};
@@ -51,6 +53,7 @@ pub fn agent_text(words: &str) -> impl IntoView + use<> {
 }
 
 pub fn term_list(lines: Vec<TermLine>) -> impl IntoView {
+    let has_chain_line = lines.iter().any(|line| line.enforcer == Enforcer::Chain);
     let item = |line: TermLine| {
         let enforcer = match line.enforcer {
             Enforcer::Chain => ("Chain", "good"),
@@ -66,7 +69,7 @@ pub fn term_list(lines: Vec<TermLine>) -> impl IntoView {
     };
     view! {
         <ul class="terms">{lines.into_iter().map(item).collect_view()}</ul>
-        <p class="hint">
+        <p class="hint" hidden=!has_chain_line>
             "The chain holds its lines even if this computer is broken into."
         </p>
     }

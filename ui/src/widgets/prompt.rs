@@ -114,7 +114,7 @@ fn signed(authorities: Vec<SignedAuthority>) -> impl IntoView {
         view! { <h3>{holder}</h3><ul>{rules}</ul> }
     };
     view! {
-        <details class="signed">
+        <details class="signed" on:toggle:target=|event| event.target().scroll_into_view()>
             <summary>{format!("Exactly what your key signs ({count})")}</summary>
             {authorities.into_iter().map(authority).collect_view()}
         </details>
