@@ -1,0 +1,116 @@
+//! A connection to the relay that comes back by itself.
+
+mod endpoint;
+pub(crate) mod frame;
+mod socket;
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub use self::endpoint::{ClientKey, Endpoint, EndpointError};
+use crate::{Publication, Topic};
+
+/// For a connection, and for the relay's answer to a call.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// The relay keeps what is not acknowledged, so a flood loses nothing.
+const INBOX_MESSAGES: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Connection {
+    Connecting,
+    /// Connected, and subscribed to every topic.
+    Online,
+    /// With the cause. It is being retried.
+    Offline(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PublishError {
+    #[error("the WalletConnect relay cannot be reached ({0})")]
+    NotSent(String),
+    /// The relay may have it, whatever it said.
+    #[error("the WalletConnect relay did not confirm the message ({0})")]
+    Unconfirmed(String),
+}
+
+type Outcome = Result<(), PublishError>;
+
+enum Order {
+    Subscribe(Topic),
+    Publish(Publication, oneshot::Sender<Outcome>),
+    Acknowledge { id: Value, envelope_hash: alloy_primitives::B256 },
+}
+
+/// A sealed message from one of the topics.
+pub struct Delivery {
+    pub envelope: String,
+    id: Value,
+}
+
+/// The connection ends when the last clone is dropped.
+#[derive(Clone)]
+pub struct Relay {
+    orders: mpsc::UnboundedSender<Order>,
+    connection: watch::Receiver<Connection>,
+}
+
+impl Relay {
+    /// Also gives the inbox, and the work of keeping the connection, for the caller to spawn.
+    pub fn open(
+        endpoint: Endpoint,
+        key: ClientKey,
+        topic: Topic,
+    ) -> (Self, mpsc::Receiver<Delivery>, impl Future<Output = ()> + Send) {
+        let (orders, taken) = mpsc::unbounded_channel();
+        let (deliveries, inbox) = mpsc::channel(INBOX_MESSAGES);
+        let (state, connection) = watch::channel(Connection::Connecting);
+        let keeper = socket::Keeper::new(taken, deliveries, state, topic);
+        (Self { orders, connection }, inbox, keeper.run(endpoint, key))
+    }
+
+    pub fn connection(&self) -> watch::Receiver<Connection> {
+        self.connection.clone()
+    }
+
+    /// Waits out a first attempt that is under way.
+    pub async fn ready(&self) -> Outcome {
+        let mut connection = self.connection();
+        match connection.wait_for(|state| *state != Connection::Connecting).await.as_deref() {
+            Ok(Connection::Online) => Ok(()),
+            Ok(Connection::Offline(cause)) => Err(PublishError::NotSent(cause.clone())),
+            _ => Err(closed()),
+        }
+    }
+
+    pub fn subscribe(&self, topic: Topic) {
+        let _ = self.orders.send(Order::Subscribe(topic));
+    }
+
+    /// Sends at once, whether or not the outcome is awaited. It never sends twice, as a wallet
+    /// may carry out a repeated request twice.
+    pub fn publish(&self, publication: Publication) -> impl Future<Output = Outcome> + use<> {
+        let (done, outcome) = oneshot::channel();
+        let is_open = self.orders.send(Order::Publish(publication, done)).is_ok();
+        async move {
+            if !is_open {
+                return Err(closed());
+            }
+            match tokio::time::timeout(PATIENCE, outcome).await {
+                Ok(Ok(outcome)) => outcome,
+                _ => Err(PublishError::Unconfirmed("it gave no answer".to_owned())),
+            }
+        }
+    }
+
+    /// Call it once the message's effect is saved. Until then the relay will send it again.
+    pub fn acknowledge(&self, Delivery { envelope, id }: Delivery) {
+        let envelope_hash = crate::key::sha256(envelope.as_bytes());
+        let _ = self.orders.send(Order::Acknowledge { id, envelope_hash });
+    }
+}
+
+fn closed() -> PublishError {
+    PublishError::NotSent("the connection is closed".to_owned())
+}
