@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { assertHas } from "../support/agent.mjs";
 import { atoms, decimal, newAddress, RELAY_FEE } from "../support/chain.mjs";
 import { atOnce, until } from "../support/wait.mjs";
-import { PASSPHRASE, weekly } from "../support/wallet.mjs";
+import { weekly } from "../support/wallet.mjs";
 import { startDesktop } from "./harness/app.mjs";
 
 test("cards in the window", async (t) => {
@@ -131,7 +131,7 @@ test("cards in the window", async (t) => {
     await app.click("Save limits");
     await app.shows(/Limits saved/, ".notice");
     const limits = { daily_cap: "500.00", blocked_hosts: ["bad.example.org"] };
-    assertHas(await app.cli.status(), { limits });
+    assertHas((await app.cli.status()).limits, limits);
   });
 
   await t.test("revoke all asks first, then ends every card and brings floats home", async () => {
@@ -203,9 +203,9 @@ test("a revocation that cannot be paid for shows as still live until it lands", 
   await app.click("Spender");
   await app.click("Finish with passphrase");
   await app.shows(/Finish revoking/, "dialog");
-  await app.fill("Passphrase", PASSPHRASE);
-  await app.click("Sign and send");
-  await app.shows(/no USDC for the fee/, "dialog .error");
+  await app.sign("Sign and send");
+  await app.shows(/no USDC for the fee/, ".notice.problem");
+  await app.click("Finish with passphrase");
   await app.chain.fund(app.status.account, atoms("1"));
   await until("the funds to be seen", async () => (await app.cli.status()).balance !== "0.00");
   await app.sign("Sign and send");

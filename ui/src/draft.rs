@@ -128,7 +128,8 @@ impl Draft {
         let period = self.period.read("pay.period")?;
         terms.per_tx_max = optional("perTxMax", self.per_payment)?;
         let lifetime = optional("pay.lifetime.amount", self.lifetime)?;
-        if period.is_none() && lifetime.is_none() {
+        let pays = period.is_some() || lifetime.is_some();
+        if !pays && terms.contract.is_none() {
             return Err(Refusal::invalid("pay", "is needed, unless the card has a lifetime cap"));
         }
         let mut rates = Vec::new();
@@ -138,7 +139,7 @@ impl Draft {
             rates.push(rate.read(&field)?.ok_or_else(missing)?);
         }
         let lifetime = lifetime.map(|amount| Lifetime { amount });
-        terms.pay = Some(PayTerms { period, lifetime, rates });
+        terms.pay = (pays || !rates.is_empty()).then_some(PayTerms { period, lifetime, rates });
 
         (terms.merchants, terms.hosts) = self.read_payees()?;
         terms.blocked_hosts = list("blockedHosts", &self.blocked_hosts.get_untracked())?;

@@ -129,6 +129,7 @@ impl Store {
         refused: impl FnOnce(Refusal) + 'static,
         then: impl Fn(serde_json::Value) + Send + Sync + 'static,
     ) {
+        self.notice.set(None);
         spawn_local(async move {
             match ipc::run(Command::Prepare(Box::new(proposal))).await {
                 Ok(prompt) => {

@@ -3,9 +3,9 @@
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use leptos::{ev, html};
-use purser_core::Secret;
 use purser_core::command::Command;
 use purser_core::view::{PassphraseNeed, SignedAuthority};
+use purser_core::{Code, Secret};
 
 use super::{Dialog, Icon, icon, term_list};
 use crate::protocol::ARMING_DELAY;
@@ -44,6 +44,16 @@ fn PromptForm(open: OpenPrompt) -> impl IntoView {
                     then(reply);
                 }
                 Err(refusal) if problem.is_disposed() => store.report(refusal),
+                Err(refusal)
+                    if !matches!(
+                        refusal.code,
+                        Code::WrongPassphrase | Code::PassphraseRequired
+                    ) =>
+                {
+                    // Any other refusal may have used the prompt up.
+                    store.prompt.set(None);
+                    store.report(refusal);
+                }
                 Err(refusal) => {
                     problem.set(Some(refusal.message));
                     ready.set(true);
