@@ -49,6 +49,9 @@ pub struct Serve {
     /// Calls per card per minute; 0 lifts the limit
     #[arg(long, value_name = "N", default_value_t = DEFAULT_RATE_LIMIT)]
     pub rate_limit: u32,
+    /// Let this host serve OAuth clients' metadata documents from a private address
+    #[arg(long, value_name = "HOST")]
+    pub client_host: Vec<HostPattern>,
 }
 
 /// What is asked of a running wallet.
@@ -111,6 +114,9 @@ pub enum Ask {
         #[arg(long, value_name = "HOST")]
         unblock: Vec<HostPattern>,
     },
+    /// Answer programs that ask for a card by OAuth, and end their grants
+    #[command(subcommand)]
+    Oauth(crate::oauth::Action),
     /// Freeze every card
     FreezeAll,
     /// Revoke every card and the allowance, on-chain too

@@ -52,6 +52,7 @@ pub async fn run(mut session: Session, request: Ask) -> anyhow::Result<()> {
                 if limits == current { Command::Status } else { Command::SetLimits(limits) };
             session.print(command, show::limits).await
         }
+        Ask::Oauth(action) => crate::oauth::run(session, action).await,
         Ask::FreezeAll => {
             session
                 .print(Command::FreezeAll, |_: &WalletStatus| "Every card is frozen.".to_owned())

@@ -3,6 +3,7 @@
 mod args;
 mod ask;
 mod ledger;
+mod oauth;
 mod output;
 mod serve;
 mod session;

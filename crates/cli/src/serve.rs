@@ -16,6 +16,7 @@ pub async fn wallet(home: &Path, options: Serve, output: Output) -> anyhow::Resu
     let config = Config {
         port: options.port,
         rate_limit_per_minute: options.rate_limit,
+        client_hosts: options.client_host,
         sandbox_url: options.sandbox_url,
         new_key_store: KeyStoreKind::File,
     };

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use comfy_table::{Table, presets};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use purser_core::agents::LastUse;
 use purser_core::view::{
     Approval, CardAccess, CardDetail, CardView, Enforcer, PaymentView, Prompt, TermLine,
     WalletStatus,
@@ -124,6 +125,7 @@ pub fn card_detail(detail: &CardDetail) -> String {
         ("Float", card.float.to_string()),
         ("Resets", or_dash(card.period_resets_at.map(time))),
         ("Uses left", or_dash(card.uses_remaining)),
+        ("Last used", or_dash(detail.last_used.as_ref().map(last_use))),
         ("Payer", detail.payer.to_string()),
         ("Delegation", detail.delegation_hash.to_string()),
     ];
@@ -133,6 +135,10 @@ pub fn card_detail(detail: &CardDetail) -> String {
         terms(&detail.lines),
         table(None, facts.map(|(label, fact)| [label.to_owned(), fact]))
     )
+}
+
+fn last_use(last: &LastUse) -> String {
+    format!("{} by {}", time(last.at), last.client.as_deref().unwrap_or("an unnamed client"))
 }
 
 pub fn access(access: &CardAccess) -> String {
@@ -234,7 +240,7 @@ fn terms(lines: &[TermLine]) -> String {
     table(None, lines.iter().map(|line| [enforcer(line).to_owned(), line.text.clone()]))
 }
 
-fn time(time: UnixTime) -> String {
+pub fn time(time: UnixTime) -> String {
     let moment = i64::try_from(time).ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
     or_dash(
         moment
@@ -246,7 +252,7 @@ fn or_dash(value: Option<impl Display>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
 }
 
-fn table<const N: usize>(
+pub fn table<const N: usize>(
     header: Option<[&str; N]>,
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::agents::{HostCommand, OAuthCommand};
 use crate::view::Limits;
 use crate::{PaymentId, Secret, Terms, Usdc};
 
@@ -44,7 +45,7 @@ pub enum Command {
     Unfreeze { card: String },
     /// `CardView`
     Revoke { card: String },
-    /// `CardAccess`, with a new token
+    /// `Rotated`: a `CardAccess` with a new token, and the hosts' entries that now hold it
     Rotate { card: String },
     /// `CardAccess`
     Reveal { card: String },
@@ -56,6 +57,11 @@ pub enum Command {
     SetLimits(Limits),
     /// `Vec<PaymentView>`. Sandbox only: the card buys a cheap report, then asks for a dear one.
     TryIt { card: String },
+
+    #[serde(rename = "oauth")]
+    OAuth(OAuthCommand),
+    /// Answered by the service, which keeps the hosts' entries for every wallet.
+    Hosts(HostCommand),
 }
 
 /// What may take the owner key, and so is shown in a prompt first.

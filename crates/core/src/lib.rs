@@ -3,6 +3,7 @@
 //! Nothing here does I/O, so the wasm UI shares it with the wallet.
 
 mod address;
+pub mod agents;
 pub mod command;
 pub mod contract;
 pub mod decide;

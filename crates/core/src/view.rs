@@ -3,6 +3,7 @@
 use alloy_primitives::B256;
 use serde::{Deserialize, Serialize};
 
+use crate::agents::LastUse;
 use crate::decide::CardStatus;
 use crate::narrow;
 use crate::{
@@ -198,6 +199,7 @@ pub struct CardDetail {
     pub payer: Addr,
     pub delegation: serde_json::Value,
     pub delegation_hash: B256,
+    pub last_used: Option<LastUse>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

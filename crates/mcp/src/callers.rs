@@ -76,6 +76,6 @@ impl Callers {
     }
 }
 
-fn shortened(name: &str) -> String {
+pub(crate) fn shortened(name: &str) -> String {
     text::excerpt(name, MAX_CLIENT_CHARS)
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::http::header;
 use axum::http::request::Parts;
 use purser_wallet::CardHandle;
 use rmcp::model::{
@@ -13,7 +12,9 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use crate::callers::Callers;
+use crate::http::user_agent;
 use crate::tools::{self, Tool};
+use crate::waiting::{self, Cancellations};
 
 /// An edit of the card changes its tools, so hosts may keep the list only briefly.
 const TOOL_LIST_TTL_MS: u64 = 60_000;
@@ -24,29 +25,41 @@ const INSTRUCTIONS: &str = "This is a spending card: it pays in USDC within term
 #[derive(Clone)]
 pub(crate) struct Handler {
     callers: Arc<Callers>,
+    cancellations: Cancellations,
 }
 
 impl Handler {
-    pub fn new(callers: Arc<Callers>) -> Self {
-        Self { callers }
+    pub fn new(callers: Arc<Callers>, cancellations: Cancellations) -> Self {
+        Self { callers, cancellations }
     }
+
+    /// The request's card, in the hands of the client that sent it.
+    fn card_in_use(&self, context: &RequestContext<RoleServer>) -> Result<CardHandle, ErrorData> {
+        let ((card, user_agent), stated) = (caller(context)?, context.meta.client_info());
+        let stated = stated.as_ref().map(|client| client.name.as_str());
+        let card = card.clone().used_by(self.callers.client_name(card, user_agent, stated));
+        card.note_use();
+        Ok(card)
+    }
+}
+
+pub(crate) fn info() -> ServerConfig {
+    ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        .with_server_info(Implementation::new("purser", env!("CARGO_PKG_VERSION")))
+        .with_instructions(INSTRUCTIONS)
 }
 
 /// The card that the request's token opened, and its user agent.
 fn caller(context: &RequestContext<RoleServer>) -> Result<(&CardHandle, &str), ErrorData> {
     let parts = context.extensions.get::<Parts>();
-    let user_agent = parts.and_then(|parts| parts.headers.get(header::USER_AGENT)?.to_str().ok());
-    let card = parts
-        .and_then(|parts| parts.extensions.get())
-        .ok_or_else(|| ErrorData::internal_error("no card", None))?;
-    Ok((card, user_agent.unwrap_or_default()))
+    parts
+        .and_then(|parts| Some((parts.extensions.get()?, user_agent(&parts.headers))))
+        .ok_or_else(|| ErrorData::internal_error("no card", None))
 }
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("purser", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+        info()
     }
 
     async fn initialize(
@@ -56,6 +69,7 @@ impl ServerHandler for Handler {
     ) -> Result<InitializeResult, ErrorData> {
         let (card, user_agent) = caller(&context)?;
         self.callers.introduce(card, user_agent, &request.client_info.name);
+        self.card_in_use(&context)?;
         self.negotiate_initialize(&request)
     }
 
@@ -64,8 +78,8 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let terms = caller(&context)?
-            .0
+        let terms = self
+            .card_in_use(&context)?
             .terms()
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         Ok(ListToolsResult {
@@ -86,17 +100,16 @@ impl ServerHandler for Handler {
         if let Err(refusal) = self.callers.count_call(card) {
             return Ok(tools::refused(refusal).into());
         }
-        let stated = context.meta.client_info();
-        let client = self.callers.client_name(
-            card,
-            user_agent,
-            stated.as_ref().map(|client| client.name.as_str()),
-        );
-        // Dropping the call is what tells the wallet that its caller has gone.
-        let call = tool.call(card.clone().used_by(client), request.arguments.unwrap_or_default());
-        let result = context.ct.run_until_cancelled(call).await;
-        result
-            .map(Into::into)
-            .ok_or_else(|| ErrorData::internal_error("The call was cancelled.", None))
+        let call = tool.call(self.card_in_use(&context)?, request.arguments.unwrap_or_default());
+        // Dropping the call is what tells the wallet that its caller has gone. A call that is
+        // ready at once never starts the other branches.
+        tokio::select! {
+            biased;
+            result = call => return Ok(result.into()),
+            () = context.ct.cancelled() => {}
+            () = self.cancellations.of(card, user_agent, &context.id) => {}
+            () = waiting::report_progress(&context) => {}
+        }
+        Err(ErrorData::internal_error("The call was cancelled.", None))
     }
 }

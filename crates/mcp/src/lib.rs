@@ -4,20 +4,35 @@
 mod callers;
 mod handler;
 mod http;
+mod oauth;
+mod stand_in;
 mod tools;
+mod waiting;
 
 use std::future::IntoFuture;
 
 use axum::serve::ListenerExt;
+use purser_core::HostPattern;
 use purser_wallet::CardGate;
 use tokio::net::TcpListener;
 
-/// Serves until the future is dropped. A `rate_limit_per_minute` of zero sets no limit.
+pub use crate::http::MAX_BODY_BYTES;
+pub use crate::stand_in::stand_in;
+
+pub struct Options {
+    /// Calls for each card. Zero sets no limit.
+    pub rate_limit_per_minute: u32,
+    /// Hosts on private addresses that may serve OAuth clients' metadata documents.
+    pub client_hosts: Vec<HostPattern>,
+}
+
+/// Serves until the future is dropped.
 pub async fn serve(
     listener: TcpListener,
     gate: CardGate,
-    rate_limit_per_minute: u32,
+    options: Options,
 ) -> std::io::Result<()> {
+    let router = http::router(gate, listener.local_addr()?.port(), options);
     let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-    axum::serve(listener, http::router(gate, rate_limit_per_minute)).into_future().await
+    axum::serve(listener, router).into_future().await
 }

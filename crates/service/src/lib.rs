@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use purser_chain::{Network, Node};
-use purser_core::Addr;
 use purser_core::view::KeyStoreKind;
+use purser_core::{Addr, HostPattern};
 use purser_sandbox::Sandbox;
 use purser_wallet::{NewWallet, OpenError, Owner, Wallet};
 use tokio::net::TcpListener;
@@ -34,6 +34,8 @@ pub struct Config {
     pub port: u16,
     /// Calls for each card. Zero sets no limit.
     pub rate_limit_per_minute: u32,
+    /// Hosts on private addresses that may serve OAuth clients' metadata documents.
+    pub client_hosts: Vec<HostPattern>,
     /// A sandbox that runs elsewhere, in place of the embedded one.
     pub sandbox_url: Option<Url>,
     /// Where a new wallet keeps its keys. An existing one keeps them where they are.
@@ -45,6 +47,7 @@ impl Default for Config {
         Self {
             port: DEFAULT_PORT,
             rate_limit_per_minute: DEFAULT_RATE_LIMIT,
+            client_hosts: Vec::new(),
             sandbox_url: None,
             new_key_store: KeyStoreKind::Keychain,
         }
@@ -136,7 +139,11 @@ impl Service {
         // A sandbox that does not answer shows among the wallet's problems.
         let _ = tokio::time::timeout(FIRST_READ_PATIENCE, welcome(&wallet, &network)).await;
 
-        let server = purser_mcp::serve(listener, wallet.card_gate(), config.rate_limit_per_minute);
+        let options = purser_mcp::Options {
+            rate_limit_per_minute: config.rate_limit_per_minute,
+            client_hosts: config.client_hosts,
+        };
+        let server = purser_mcp::serve(listener, wallet.card_gate(), options);
         let mcp = tokio::spawn(async {
             if let Err(error) = server.await {
                 tracing::error!("the MCP port closed: {error}");

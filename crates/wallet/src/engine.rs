@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::agents::Agents;
 use crate::callers::Callers;
 use crate::keys::{Identity, Vault};
 use crate::link::Link;
@@ -26,6 +27,7 @@ pub(crate) struct Engine {
     pub links: Vec<Arc<Link>>,
     pub callers: Arc<Callers>,
     pub desk: Desk,
+    pub agents: Agents,
     pub fetcher: Fetcher,
     pub mcp_port: u16,
     pub sandbox_url: Option<Url>,
@@ -78,6 +80,7 @@ impl Engine {
             links: links.collect::<Result<_>>()?,
             callers,
             desk: Desk::default(),
+            agents: Agents::default(),
             fetcher: Fetcher::new(mcp_port),
             mcp_port,
             sandbox_url,

@@ -3,6 +3,7 @@
 //! It has two doors. [`Owner`] can do everything. [`CardGate`] trades a token for a
 //! [`CardHandle`], which can only spend within a card's terms or narrow them.
 
+mod agents;
 mod approvals;
 mod books;
 mod callers;
@@ -31,6 +32,8 @@ use purser_core::view::KeyStoreKind;
 use purser_core::{Addr, Secret};
 use url::Url;
 
+pub use crate::agents::consents::{Application, Proof, Verdict};
+pub use crate::agents::tokens::Tokens;
 pub use crate::card::{CardGate, CardHandle, Subcard};
 use crate::engine::Engine;
 pub use crate::error::{Error, OpenError, Result};

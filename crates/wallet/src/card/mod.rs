@@ -3,6 +3,7 @@
 mod answer;
 mod call;
 mod fetch;
+mod oauth;
 mod pay;
 mod subcards;
 
@@ -15,6 +16,7 @@ use purser_core::{Addr, Code, Refusal, Terms};
 use rusqlite::Connection;
 
 pub use self::subcards::Subcard;
+use crate::agents::last_use;
 use crate::engine::Engine;
 use crate::family::{Family, with_ancestors};
 use crate::link::Link;
@@ -67,6 +69,11 @@ impl CardHandle {
     /// Names the program that calls, for the ledger.
     pub fn used_by(self, client: Option<String>) -> Self {
         Self { client, ..self }
+    }
+
+    /// Shows the owner that the card is in use, and by which program.
+    pub fn note_use(&self) {
+        last_use::note(&self.engine, self.id, self.client.clone());
     }
 
     pub fn terms(&self) -> Result<Terms> {

@@ -7,6 +7,7 @@ use purser_core::view::{CardAccess, CardDetail, CardView};
 use purser_core::{Addr, Code, Refusal, text, words};
 use rusqlite::Connection;
 
+use crate::agents::last_use;
 use crate::case::Case;
 use crate::engine::Engine;
 use crate::family::Family;
@@ -58,6 +59,7 @@ pub(super) fn detail(db: &Connection, engine: &Engine, card: &str) -> Result<Car
         payer: Addr(grant.delegation.delegate),
         delegation: super::reply(delegation)?,
         delegation_hash: delegation.hash(),
+        last_used: last_use::of(db, engine, card.id)?,
     })
 }
 

@@ -5,11 +5,13 @@ mod confirm;
 mod desk;
 mod drafts;
 mod manifest;
+mod oauth;
 mod propose;
 mod status;
 
 use std::sync::Arc;
 
+use purser_core::agents::OAuthCommand;
 use purser_core::command::Command;
 use purser_core::request::{PaidFetch, PayOptions};
 use purser_core::view::{Limits, PaymentView, Surface};
@@ -69,10 +71,12 @@ impl Owner {
             | Command::Rotate { .. }
             | Command::Reveal { .. }
             | Command::TryIt { .. } => true,
+            Command::OAuth(command) => matches!(command, OAuthCommand::Allow { .. }),
             Command::SetLimits(new) => new.is_looser_than(&self.0.store.read(Limits::load)?),
             // A prompt says for itself whether it takes the passphrase.
             Command::Prepare(_) | Command::Confirm { .. } => false,
             Command::Status
+            | Command::Hosts(_)
             | Command::Cards
             | Command::Card { .. }
             | Command::Approvals
@@ -157,6 +161,10 @@ impl Owner {
                 .await
             }
             Command::TryIt { card } => reply(self.try_it(&card).await?),
+            Command::OAuth(command) => self.oauth(command).await,
+            Command::Hosts(_) => {
+                Err(Error::refused(Code::InvalidRequest, "Only the service knows agents' hosts."))
+            }
         }
     }
 

@@ -1,0 +1,186 @@
+//! An OAuth 2.1 server for public clients. It files requests and redeems what the owner granted;
+//! the consent itself happens in the wallet, out of this port's reach.
+
+mod authorize;
+mod clients;
+mod page;
+mod redirect;
+mod token;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Json, Response};
+use axum::routing::{get, post};
+use purser_core::HostPattern;
+use purser_wallet::CardGate;
+use serde_json::{Value, json};
+use url::{Url, form_urlencoded};
+
+use self::clients::Clients;
+use crate::http::{LOOPBACK_NAMES, loopback_name};
+
+const MAX_BODY_BYTES: usize = 16 * 1024;
+const MAX_PARAMETER_BYTES: usize = 4 * 1024;
+const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
+
+pub(crate) struct OAuth {
+    gate: CardGate,
+    clients: Clients,
+    port: u16,
+}
+
+impl OAuth {
+    pub fn new(gate: CardGate, port: u16, client_hosts: Vec<HostPattern>) -> Arc<Self> {
+        Arc::new(Self { gate, clients: Clients::new(port, client_hosts), port })
+    }
+
+    pub fn router(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route(RESOURCE_METADATA, get(resource_metadata))
+            .route(&format!("{RESOURCE_METADATA}/mcp"), get(resource_metadata))
+            .route("/.well-known/oauth-authorization-server", get(server_metadata))
+            .route("/oauth/register", post(clients::register))
+            .route("/oauth/authorize", get(authorize::begin))
+            .route("/oauth/wait/{ticket}", get(authorize::wait))
+            .route("/oauth/token", post(token::issue))
+            .route("/oauth/revoke", post(token::revoke))
+            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+            .layer(map_response(never_cached))
+            .with_state(Arc::clone(self))
+    }
+
+    /// The `WWW-Authenticate` that starts a client's discovery.
+    pub fn challenge(&self, headers: &HeaderMap) -> String {
+        let had_token = headers.contains_key(header::AUTHORIZATION);
+        let error = if had_token { r#"error="invalid_token", "# } else { "" };
+        format!(
+            r#"Bearer {error}resource_metadata="{}{RESOURCE_METADATA}/mcp""#,
+            self.issuer(headers)
+        )
+    }
+
+    /// Under the name that the client used, as it compares the two.
+    fn issuer(&self, headers: &HeaderMap) -> String {
+        format!("http://{}:{}", loopback_name(headers).unwrap_or(LOOPBACK_NAMES[0]), self.port)
+    }
+
+    /// Tokens are good for this port's MCP endpoint alone, so no other can be asked for.
+    fn check_resource(&self, parameters: &Parameters) -> Result<(), Fault> {
+        let is_this = |url: Url| {
+            url.scheme() == "http"
+                && url.host_str().is_some_and(|host| LOOPBACK_NAMES.contains(&host))
+                && url.port_or_known_default() == Some(self.port)
+                && matches!(url.path(), "/" | "/mcp" | "/mcp/")
+                && url.fragment().is_none()
+        };
+        match parameters.get("resource").is_none_or(|asked| asked.parse().is_ok_and(is_this)) {
+            true => Ok(()),
+            false => Err(Fault::new(
+                "invalid_target",
+                format!("resource must be {}.", purser_wallet::mcp_url(self.port)),
+            )),
+        }
+    }
+}
+
+async fn never_cached(mut response: Response) -> Response {
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+async fn resource_metadata(State(oauth): State<Arc<OAuth>>, headers: HeaderMap) -> Json<Value> {
+    let issuer = oauth.issuer(&headers);
+    Json(json!({
+        "resource": format!("{issuer}/mcp"),
+        "resource_name": "Purser",
+        "authorization_servers": [issuer],
+        "bearer_methods_supported": ["header"],
+    }))
+}
+
+async fn server_metadata(State(oauth): State<Arc<OAuth>>, headers: HeaderMap) -> Json<Value> {
+    let issuer = oauth.issuer(&headers);
+    Json(json!({
+        "issuer": issuer,
+        "authorization_endpoint": format!("{issuer}/oauth/authorize"),
+        "token_endpoint": format!("{issuer}/oauth/token"),
+        "registration_endpoint": format!("{issuer}/oauth/register"),
+        "revocation_endpoint": format!("{issuer}/oauth/revoke"),
+        "response_types_supported": ["code"],
+        "grant_types_supported": token::GRANT_TYPES,
+        "code_challenge_methods_supported": ["S256"],
+        "token_endpoint_auth_methods_supported": ["none"],
+        "revocation_endpoint_auth_methods_supported": ["none"],
+        "client_id_metadata_document_supported": true,
+        "authorization_response_iss_parameter_supported": true,
+    }))
+}
+
+/// A query or a form.
+struct Parameters(HashMap<String, String>);
+
+impl Parameters {
+    fn parse(encoded: &[u8]) -> Result<Self, Fault> {
+        let mut parameters = HashMap::new();
+        for (name, value) in form_urlencoded::parse(encoded).into_owned() {
+            if value.len() > MAX_PARAMETER_BYTES {
+                return Err(Fault::invalid_request("A parameter is longer than 4 KiB."));
+            }
+            if !value.is_empty() && parameters.insert(name, value).is_some() {
+                return Err(Fault::invalid_request("A parameter is given twice."));
+            }
+        }
+        Ok(Self(parameters))
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    fn require(&self, name: &str) -> Result<&str, Fault> {
+        self.get(name).ok_or_else(|| Fault::invalid_request(format!("{name} is required.")))
+    }
+}
+
+/// An error in OAuth's own terms.
+struct Fault {
+    error: &'static str,
+    description: String,
+}
+
+impl Fault {
+    const UNAVAILABLE: &str = "temporarily_unavailable";
+
+    fn new(error: &'static str, description: impl Into<String>) -> Self {
+        Self { error, description: description.into() }
+    }
+
+    fn invalid_request(description: impl Into<String>) -> Self {
+        Self::new("invalid_request", description)
+    }
+
+    fn status(&self) -> StatusCode {
+        match self.error {
+            Self::UNAVAILABLE => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        }
+    }
+}
+
+impl From<purser_wallet::Error> for Fault {
+    fn from(error: purser_wallet::Error) -> Self {
+        Self::new(Self::UNAVAILABLE, error.to_string())
+    }
+}
+
+impl IntoResponse for Fault {
+    fn into_response(self) -> Response {
+        let body = json!({ "error": self.error, "error_description": self.description });
+        (self.status(), Json(body)).into_response()
+    }
+}

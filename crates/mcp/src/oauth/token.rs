@@ -1,0 +1,57 @@
+//! The token and revocation endpoints.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::response::Json;
+use purser_wallet::Proof;
+use serde_json::{Value, json};
+
+use super::{Fault, OAuth, Parameters, redirect};
+
+pub(super) const GRANT_TYPES: [&str; 2] = ["authorization_code", "refresh_token"];
+
+pub(super) async fn issue(
+    State(oauth): State<Arc<OAuth>>,
+    body: Bytes,
+) -> Result<Json<Value>, Fault> {
+    let form = Parameters::parse(&body)?;
+    oauth.check_resource(&form)?;
+    let client_id = || form.require("client_id").map(str::to_owned);
+    let (tokens, otherwise) = match form.require("grant_type")? {
+        "authorization_code" => {
+            let redirect_uri = form.get("redirect_uri").filter(|uri| *uri != redirect::OUT_OF_BAND);
+            let proof = Proof {
+                code: form.require("code")?.into(),
+                client_id: client_id()?,
+                redirect_uri: redirect_uri.map(str::to_owned),
+                code_verifier: form.require("code_verifier")?.into(),
+            };
+            (
+                oauth.gate.redeem_code(proof).await?,
+                "The code has lapsed or been used, or belongs to another client, redirect_uri or code_verifier.",
+            )
+        }
+        "refresh_token" => (
+            oauth.gate.refresh(form.require("refresh_token")?.into(), client_id()?).await?,
+            "The refresh token has expired or been used, or its grant or card has ended. Sign in again.",
+        ),
+        _ => {
+            let rule = format!("grant_type must be {}.", GRANT_TYPES.join(" or "));
+            return Err(Fault::new("unsupported_grant_type", rule));
+        }
+    };
+    let tokens = tokens.ok_or_else(|| Fault::new("invalid_grant", otherwise))?;
+    Ok(Json(json!({
+        "access_token": tokens.access_token,
+        "token_type": "Bearer",
+        "expires_in": tokens.expires_in,
+        "refresh_token": tokens.refresh_token,
+    })))
+}
+
+/// An unknown token is no error, as it is as dead as the caller wants it.
+pub(super) async fn revoke(State(oauth): State<Arc<OAuth>>, body: Bytes) -> Result<(), Fault> {
+    Ok(oauth.gate.give_up(Parameters::parse(&body)?.require("token")?.into()).await?)
+}

@@ -1,0 +1,57 @@
+//! Answers for a wallet that cannot be reached. A host drops a server whose handshake fails, and
+//! the agent would never learn why; this way it gets its tools, and each call says what is wrong.
+
+use purser_core::terms::{ContractTerms, PayTerms};
+use purser_core::{Code, Refusal, Terms};
+use rmcp::ErrorData;
+use rmcp::model::{CacheScope, ErrorCode, ProtocolVersion};
+use serde_json::{Value, json};
+
+use crate::{handler, tools};
+
+/// The JSON-RPC response to `request`, where `problem` says why the wallet gave none.
+pub fn stand_in(request: &Value, problem: &str) -> Value {
+    let id = &request["id"];
+    match result(request, problem) {
+        Some(mut result) => {
+            result["resultType"] = "complete".into();
+            json!({ "jsonrpc": "2.0", "id": id, "result": result })
+        }
+        None => {
+            let error = ErrorData::new(ErrorCode::METHOD_NOT_FOUND, problem.to_owned(), None);
+            json!({ "jsonrpc": "2.0", "id": id, "error": error })
+        }
+    }
+}
+
+fn result(request: &Value, problem: &str) -> Option<Value> {
+    let (info, versions) = (handler::info(), ProtocolVersion::KNOWN_VERSIONS);
+    Some(match request["method"].as_str()? {
+        "initialize" => {
+            let asked = &request["params"]["protocolVersion"];
+            let with_handshake =
+                || versions.iter().filter(|known| **known < ProtocolVersion::V_2026_07_28);
+            let version = with_handshake()
+                .find(|known| asked == known.as_str())
+                .or_else(|| with_handshake().max_by_key(|known| known.as_str()))?;
+            json!(info.with_protocol_version(version.clone()))
+        }
+        "server/discover" => json!({
+            "supportedVersions": versions,
+            "capabilities": info.capabilities,
+            "instructions": info.instructions,
+            "ttlMs": 0,
+            "cacheScope": CacheScope::Private,
+            "_meta": { "io.modelcontextprotocol/serverInfo": info.server_info },
+        }),
+        "tools/list" => {
+            // The card's terms are not known, and the wallet checks them whatever is called.
+            let (pay, contract) = (Some(PayTerms::default()), Some(ContractTerms::default()));
+            let tools = tools::listed_for(&Terms { pay, contract, ..Terms::default() });
+            json!({ "tools": tools, "ttlMs": 0, "cacheScope": CacheScope::Private })
+        }
+        "tools/call" => json!(tools::refused(Refusal::new(Code::Unavailable, problem))),
+        "ping" => json!({}),
+        _ => return None,
+    })
+}
