@@ -20,7 +20,7 @@ pub async fn call(
         return Err(Refusal::new(Code::InvalidRequest, "This window only answers requests."));
     }
     match request {
-        Request::Wallet(command) => return shell.run(command, Surface::Window).await,
+        Request::Wallet(command) => return shell.run(*command, Surface::Window).await,
         Request::Startup => return Ok(json!(shell.startup())),
         Request::Recover(recovery) => shell.recover(recovery),
         Request::CloseWindow => {
@@ -35,7 +35,7 @@ fn is_for_approvals(request: &Request) -> bool {
     match request {
         Request::Startup | Request::CloseWindow => true,
         Request::Recover(_) | Request::Quit => false,
-        Request::Wallet(command) => match command {
+        Request::Wallet(command) => match command.as_ref() {
             Command::Prepare(proposal) => matches!(**proposal, Proposal::Approve { .. }),
             Command::Status
             | Command::Approvals

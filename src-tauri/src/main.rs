@@ -46,7 +46,7 @@ fn main() -> Result<()> {
 fn run(port: u16) -> Result<()> {
     let home = purser_service::default_home()?;
     let claim = block_on(Instance::claim(&home));
-    if matches!(claim, Err(StartError::AlreadyRunning { .. })) {
+    if matches!(claim, Err(StartError::AlreadyRunning)) {
         anyhow::ensure!(
             block_on(purser_service::raise(&home))?,
             "This wallet is already open in `purser serve`, which has no window. \

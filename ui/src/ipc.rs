@@ -25,7 +25,7 @@ pub async fn call<T: DeserializeOwned>(request: Request) -> Result<T, Refusal> {
 }
 
 pub async fn run<T: DeserializeOwned>(command: Command) -> Result<T, Refusal> {
-    call(Request::Wallet(command)).await
+    call(Request::Wallet(Box::new(command))).await
 }
 
 /// For requests whose only answer is what the shell then does.

@@ -23,7 +23,7 @@ pub fn wish(kind: PaymentKind) -> &'static str {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    Wallet(Command),
+    Wallet(Box<Command>),
     /// Answered with a [`Startup`].
     Startup,
     Recover(Recovery),
