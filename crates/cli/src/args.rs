@@ -31,6 +31,8 @@ pub enum Action {
         #[arg(long, default_value_t = 0)]
         port: u16,
     },
+    /// Speak MCP on standard input and output, for the card whose token is in PURSER_CARD
+    Mcp(crate::bridge::Options),
     #[command(flatten)]
     Ask(Ask),
 }
@@ -114,6 +116,8 @@ pub enum Ask {
         #[arg(long, value_name = "HOST")]
         unblock: Vec<HostPattern>,
     },
+    /// Put a card into an agent's host, or take it out
+    Connect(crate::connect::Options),
     /// Answer programs that ask for a card by OAuth, and end their grants
     #[command(subcommand)]
     Oauth(crate::oauth::Action),

@@ -52,6 +52,7 @@ pub async fn run(mut session: Session, request: Ask) -> anyhow::Result<()> {
                 if limits == current { Command::Status } else { Command::SetLimits(limits) };
             session.print(command, show::limits).await
         }
+        Ask::Connect(options) => crate::connect::run(session, options).await,
         Ask::Oauth(action) => crate::oauth::run(session, action).await,
         Ask::FreezeAll => {
             session
@@ -86,7 +87,7 @@ async fn card(mut session: Session, action: CardAction) -> anyhow::Result<()> {
         CardAction::Revoke { card } => {
             session.print(Command::Revoke { card }, show::card_state).await
         }
-        CardAction::Rotate { card } => session.print(Command::Rotate { card }, show::access).await,
+        CardAction::Rotate { card } => session.print(Command::Rotate { card }, crate::connect::rotated).await,
         CardAction::Reveal { card } => session.print(Command::Reveal { card }, show::access).await,
         CardAction::Edit { card, name, terms } => {
             let current = session.run::<CardDetail>(Command::Card { card }).await?.card;

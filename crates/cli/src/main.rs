@@ -2,6 +2,8 @@
 
 mod args;
 mod ask;
+mod bridge;
+mod connect;
 mod ledger;
 mod oauth;
 mod output;
@@ -26,13 +28,14 @@ fn main() -> ExitCode {
 fn run(cli: Cli, output: Output) -> anyhow::Result<()> {
     let home = purser_service::default_home()?;
     let mut runtime = match cli.action {
-        Action::Ask(_) => tokio::runtime::Builder::new_current_thread(),
+        Action::Ask(_) | Action::Mcp(_) => tokio::runtime::Builder::new_current_thread(),
         Action::Serve(_) | Action::Sandbox { .. } => tokio::runtime::Builder::new_multi_thread(),
     };
     runtime.enable_all().build()?.block_on(async {
         match cli.action {
             Action::Serve(options) => serve::wallet(&home, options, output).await,
             Action::Sandbox { port } => serve::sandbox(&home, port, output).await,
+            Action::Mcp(options) => bridge::run(home, options).await,
             Action::Ask(request) => {
                 ask::run(Session::open(&home, cli.passphrase_stdin, output).await?, request).await
             }

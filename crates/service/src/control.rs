@@ -20,6 +20,8 @@ use tokio::sync::{broadcast, watch};
 use tokio_util::codec::{Framed, LinesCodec};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::Connections;
+
 const MAX_REQUEST_BYTES: usize = 1024 * 1024;
 /// The shortest limit on a socket's path, macOS's.
 const MAX_SOCKET_PATH_BYTES: usize = 103;
@@ -45,12 +47,13 @@ pub(crate) struct Server {
 
 struct Shared {
     owner: watch::Sender<Option<Owner>>,
+    connections: Connections,
     raise: broadcast::Sender<()>,
 }
 
 impl Server {
     /// The caller holds the lock on `folder`, which only the user can enter.
-    pub fn listen(folder: &Path) -> io::Result<Self> {
+    pub fn listen(folder: &Path, connections: Connections) -> io::Result<Self> {
         let (path, short_folder) = socket_path(folder)?;
         // Left by a process that was killed.
         let _ = std::fs::remove_file(&path);
@@ -58,8 +61,11 @@ impl Server {
             .name(path.as_path().to_fs_name::<GenericFilePath>()?)
             .create_tokio()?;
         std::fs::write(folder.join(POINTER_FILE), path.to_string_lossy().as_bytes())?;
-        let shared =
-            Arc::new(Shared { owner: watch::Sender::new(None), raise: broadcast::Sender::new(1) });
+        let shared = Arc::new(Shared {
+            owner: watch::Sender::new(None),
+            connections,
+            raise: broadcast::Sender::new(1),
+        });
         let task = AbortOnDropHandle::new(tokio::spawn(accept(listener, Arc::clone(&shared))));
         Ok(Self { shared, _task: task, _short_folder: short_folder })
     }
@@ -126,7 +132,7 @@ impl Shared {
                         "Purser's wallet is not open yet. Its window says why.",
                     )
                 })?;
-                owner.run_with(command, Surface::CommandLine, passphrase).await
+                self.connections.run(&owner, command, Surface::CommandLine, passphrase).await
             }
         }
     }

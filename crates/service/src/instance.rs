@@ -7,13 +7,22 @@ use tokio::sync::broadcast;
 
 use crate::control::{self, Server};
 use crate::home::{private_folder, unusable};
-use crate::{Config, Service, StartError};
+use crate::{Config, Connections, DEFAULT_PORT, Service, StartError};
+
+const PORT_FILE: &str = "port";
+
+/// The MCP port that the wallet in `home` has, or had when it last ran.
+pub fn last_port(home: &Path) -> u16 {
+    let noted = std::fs::read_to_string(control::folder(home).join(PORT_FILE));
+    noted.ok().and_then(|port| port.parse().ok()).unwrap_or(DEFAULT_PORT)
+}
 
 /// The claim on a data folder. It answers on the control socket even before a wallet has opened,
 /// so that a second launch can raise a window that says why.
 pub struct Instance {
     home: PathBuf,
     control: Server,
+    connections: Connections,
     /// The system releases it however the process ends.
     _lock: File,
 }
@@ -26,15 +35,23 @@ impl Instance {
             Err(TryLockError::WouldBlock) => return Err(StartError::AlreadyRunning),
             locked => locked.map_err(|error| unusable(&folder)(error.into()))?,
         }
-        let control = Server::listen(&folder).map_err(unusable(&folder))?;
-        Ok(Self { home: home.to_owned(), control, _lock: lock })
+        let connections = Connections::new(home);
+        let control = Server::listen(&folder, connections.clone()).map_err(unusable(&folder))?;
+        Ok(Self { home: home.to_owned(), control, connections, _lock: lock })
     }
 
     /// May be called again after a failure.
     pub async fn start(&self, config: Config) -> Result<Service, StartError> {
         let service = Service::start(&self.home, config).await?;
+        let port_file = control::folder(&self.home).join(PORT_FILE);
+        std::fs::write(&port_file, service.port.to_string()).map_err(unusable(&port_file))?;
         self.control.attach(service.owner());
         Ok(service)
+    }
+
+    /// Surfaces run their commands through this, so that hosts' entries follow their cards.
+    pub fn connections(&self) -> Connections {
+        self.connections.clone()
     }
 
     /// Fires when a second launch asks for the window.

@@ -1,5 +1,6 @@
 //! Starts the wallet, its MCP port and its control socket, for the desktop app and `purser serve` alike.
 
+mod connections;
 mod control;
 pub mod export;
 mod home;
@@ -18,9 +19,12 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
+pub use purser_wallet::mcp_url;
+
+pub use crate::connections::Connections;
 pub use crate::control::{Client, raise};
 pub use crate::home::default_home;
-pub use crate::instance::Instance;
+pub use crate::instance::{Instance, last_port};
 
 /// Below 49152, where Windows reserves ports.
 pub const DEFAULT_PORT: u16 = 4707;
