@@ -9,8 +9,28 @@ pub const MANAGER: Address = address!("0xdb9B1e94B5b69Df7e401DDbedE43491141047dB
 pub const STATELESS_DELEGATOR: Address = address!("0x63c0c19a282a1B52b07dD5a65b58948A07DAE32B");
 pub const ANY_DELEGATE: Address = address!("0x0000000000000000000000000000000000000a11");
 
+/// Where the public relayer takes its fee. It stands in when the relayer cannot be asked.
+pub const USUAL_FEE_COLLECTOR: Address = address!("0xE936e8FAf4A5655469182A49a505055B71C17604");
+
 pub mod enforcer {
     use super::{Address, address};
+
+    pub const ALL: [Address; 14] = [
+        PERIOD_TRANSFER,
+        TRANSFER_AMOUNT,
+        BALANCE_CHANGE,
+        TIMESTAMP,
+        LIMITED_CALLS,
+        NONCE,
+        ALLOWED_TARGETS,
+        ALLOWED_METHODS,
+        ALLOWED_CALLDATA,
+        EXACT_EXECUTION,
+        VALUE_LTE,
+        REDEEMER,
+        OR_WRAPPER,
+        APPROVAL_REVOCATION,
+    ];
 
     pub const PERIOD_TRANSFER: Address = address!("0x474e3Ae7E169e940607cC624Da8A15Eb120139aB");
     pub const TRANSFER_AMOUNT: Address = address!("0xf100b0819427117EcF76Ed94B358B1A5b5C6D2Fc");
@@ -61,10 +81,14 @@ sol! {
     function redeemDelegations(bytes[] contexts, bytes32[] modes, bytes[] executions);
     function disableDelegation(Delegation delegation);
     function disabledDelegations(bytes32 hash) returns (bool);
+    event RedeemedDelegation(address indexed account, address indexed redeemer, Delegation delegation);
 
     // Enforcers. `caller` is the manager, or the OR wrapper for a caveat inside one.
     function incrementNonce(address caller);
     function currentNonce(address caller, address delegator) returns (uint256);
+    function spentMap(address caller, bytes32 hash) returns (uint256);
+    function getAvailableAmount(bytes32 hash, address caller, bytes terms)
+        returns (uint256 available, bool isNewPeriod, uint256 period);
     function callCounts(address caller, bytes32 hash) returns (uint256);
     event IncreasedCount(
         address indexed sender, address indexed redeemer, bytes32 indexed hash, uint256 limit, uint256 count
@@ -87,6 +111,8 @@ sol! {
     function increaseAllowance(address spender, uint256 amount) returns (bool);
     function allowance(address holder, address spender) returns (uint256);
     event Transfer(address indexed from, address indexed to, uint256 amount);
+    function DOMAIN_SEPARATOR() returns (bytes32);
+    function decimals() returns (uint8);
     function balanceOf(address holder) returns (uint256);
     function transfer(address to, uint256 amount) returns (bool);
     function authorizationState(address authorizer, bytes32 nonce) returns (bool);

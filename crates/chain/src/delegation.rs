@@ -67,6 +67,10 @@ impl Delegation {
         Self { authority: self.hash(), ..Self::root(self.delegate, delegate, rules) }
     }
 
+    pub fn is_root(&self) -> bool {
+        self.authority == ROOT_AUTHORITY
+    }
+
     pub fn hash(&self) -> B256 {
         let typed_caveat = |caveat: &Caveat| typed::Caveat {
             enforcer: caveat.enforcer,

@@ -1,5 +1,5 @@
 use alloy::primitives::{Address, B256, Bytes, U256};
-use alloy::sol_types::{SolStruct, eip712_domain};
+use alloy::sol_types::{Eip712Domain, SolStruct, eip712_domain};
 use purser_core::{UnixTime, Usdc};
 
 use crate::{Execution, Key, Network, Proof, contracts};
@@ -33,12 +33,7 @@ impl TransferAuthorization {
     }
 
     pub fn sign(&self, payer: &Key, network: &Network) -> Bytes {
-        let domain = eip712_domain! {
-            name: network.usdc_name.clone(),
-            version: "2",
-            chain_id: network.chain_id,
-            verifying_contract: network.usdc,
-        };
+        let domain = usdc_domain(network, &network.usdc_name);
         let message = TransferWithAuthorization {
             from: self.from,
             to: self.to,
@@ -62,5 +57,14 @@ impl TransferAuthorization {
             signature: self.sign(payer, network),
         };
         Execution::call(network.usdc, &call)
+    }
+}
+
+pub(crate) fn usdc_domain(network: &Network, name: &str) -> Eip712Domain {
+    eip712_domain! {
+        name: name.to_owned(),
+        version: "2",
+        chain_id: network.chain_id,
+        verifying_contract: network.usdc,
     }
 }

@@ -13,11 +13,19 @@ pub enum Error {
     Refused { service: &'static str, code: i64, message: String },
     #[error("the {service} gave an answer that makes no sense: {detail}")]
     Malformed { service: &'static str, detail: String },
+    #[error("{0}")]
+    WrongChain(String),
     #[error("the chain would reject it: {0}")]
     WouldRevert(String),
 }
 
 impl Error {
+    /// Whether the node ran the call, and the call itself failed.
+    pub(crate) fn is_revert(&self) -> bool {
+        const REVERTED: i64 = 3;
+        matches!(self, Self::Refused { code, message, .. } if *code == REVERTED || message.contains("revert"))
+    }
+
     pub(crate) fn from_rpc(service: &'static str, error: &TransportError) -> Self {
         if let Some(answer) = error.as_error_resp() {
             let message = text::excerpt(&answer.message, MAX_REMOTE_CHARS);

@@ -1,31 +1,38 @@
 use alloy::eips::eip7702::Authorization;
 use alloy::primitives::{Address, B256, Bytes, Signature, U256};
-use alloy::signers::SignerSync;
-use alloy::signers::local::Secp256k1Signer;
+use secp256k1::{Message, SECP256K1, SecretKey};
 use zeroize::Zeroizing;
 
 use crate::{Upgrade, contracts};
 
-/// A secp256k1 key. Debug output shows only its address.
-#[derive(Clone, Debug)]
-pub struct Key(Secp256k1Signer);
+/// A secp256k1 key, wiped when dropped. It is boxed, so that moving it leaves no copy behind.
+#[derive(Clone)]
+pub struct Key {
+    secret: Box<Zeroizing<[u8; 32]>>,
+    address: Address,
+}
 
 impl Key {
     /// `None` unless `secret` is 32 bytes within the curve's order.
     pub fn from_secret(secret: &[u8]) -> Option<Self> {
-        Secp256k1Signer::from_slice(secret).ok().map(Self)
+        let mut key = SecretKey::from_slice(secret).ok()?;
+        let address =
+            Address::from_raw_public_key(&key.public_key(SECP256K1).serialize_uncompressed()[1..]);
+        let secret = Box::new(Zeroizing::new(key.secret_bytes()));
+        key.non_secure_erase();
+        Some(Self { secret, address })
     }
 
     pub fn random() -> Self {
-        Self(Secp256k1Signer::random())
+        Self::from_secret(&*Zeroizing::new(B256::random().0)).unwrap_or_else(Self::random)
     }
 
     pub fn secret(&self) -> Zeroizing<[u8; 32]> {
-        Zeroizing::new(self.0.to_bytes().0)
+        (*self.secret).clone()
     }
 
     pub fn address(&self) -> Address {
-        self.0.address()
+        self.address
     }
 
     /// 65 bytes: r, s and v of 27 or 28.
@@ -44,7 +51,19 @@ impl Key {
         authorization.into_signed(signature)
     }
 
-    fn signature(&self, digest: B256) -> Signature {
-        self.0.sign_hash_sync(&digest).expect("a valid key can sign any 32 bytes")
+    pub(crate) fn signature(&self, digest: B256) -> Signature {
+        let mut key =
+            SecretKey::from_byte_array(&self.secret).expect("it was checked when the key was made");
+        let (recovery, signature) = SECP256K1
+            .sign_ecdsa_recoverable(&Message::from_digest(digest.0), &key)
+            .serialize_compact();
+        key.non_secure_erase();
+        Signature::from_bytes_and_parity(&signature, i32::from(recovery) == 1)
+    }
+}
+
+impl std::fmt::Debug for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Key({})", self.address)
     }
 }

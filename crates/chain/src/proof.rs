@@ -12,7 +12,7 @@ use crate::contracts::{self, AuthorizationUsed, IncreasedCount, MANAGER, enforce
 use crate::{Block, BlockTag, Error, Node};
 
 /// Nodes refuse long lists of topics.
-const TOPICS_PER_QUERY: usize = 200;
+pub(crate) const TOPICS_PER_QUERY: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

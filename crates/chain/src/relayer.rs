@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use alloy::primitives::{Address, B256, U256};
-use alloy::rpc::client::RpcClient;
-use alloy::rpc::json_rpc::RpcRecv;
+
 use parking_lot::Mutex;
+use purser_core::wallets::Submitter;
 use purser_core::{Usdc, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::error::MAX_REMOTE_CHARS;
-use crate::{Delegation, Error, Execution, Network, Upgrade, http};
+use crate::http::Endpoint;
+use crate::{Delegation, Error, Execution, Network, Upgrade};
 
 const SERVICE: &str = "relayer";
 const TERMS_LIFE: Duration = Duration::from_secs(300);
@@ -62,7 +63,7 @@ pub enum TaskStatus {
 
 #[derive(Debug)]
 pub struct Relayer {
-    client: RpcClient,
+    endpoint: Endpoint,
     chain_id: String,
     usdc: Address,
     terms: Mutex<Option<(Instant, RelayerTerms)>>,
@@ -83,13 +84,11 @@ impl Error {
 }
 
 impl Relayer {
-    pub fn new(network: &Network) -> Result<Self, Error> {
-        Ok(Self {
-            client: http::rpc_client(SERVICE, &network.relayer)?,
-            chain_id: network.chain_id.to_string(),
-            usdc: network.usdc,
-            terms: Mutex::new(None),
-        })
+    /// `None` where the network has no relayer, or the owner wants none used.
+    pub fn new(network: &Network) -> Option<Self> {
+        let url = network.relayer.as_ref().filter(|_| network.submitter != Submitter::GasKey)?;
+        let (endpoint, chain_id) = (Endpoint::new(SERVICE, url), network.chain_id.to_string());
+        Some(Self { endpoint, chain_id, usdc: network.usdc, terms: Mutex::new(None) })
     }
 
     /// The likely fee of a send, without asking.
@@ -111,8 +110,8 @@ impl Relayer {
             return Ok(terms);
         }
         let (mut served, fee_data): (HashMap<String, Capabilities>, Value) = tokio::try_join!(
-            self.request("relayer_getCapabilities", json!([self.chain_id])),
-            self.request(
+            self.endpoint.request("relayer_getCapabilities", json!([self.chain_id])),
+            self.endpoint.request(
                 "relayer_getFeeData",
                 json!({ "chainId": self.chain_id, "token": self.usdc })
             ),
@@ -132,8 +131,10 @@ impl Relayer {
 
     /// Simulates `bundle` and prices it. No signature of it leaves the process.
     pub async fn estimate(&self, bundle: &Bundle) -> Result<Quote, Error> {
-        let mut answer: Value =
-            self.request("relayer_estimate7710Transaction", self.wire(&bundle.unsigned())).await?;
+        let mut answer: Value = self
+            .endpoint
+            .request("relayer_estimate7710Transaction", self.wire(&bundle.unsigned()))
+            .await?;
         if answer["success"] != true {
             let reason = answer["error"].as_str().unwrap_or("no reason given");
             // The relayer's terms may be what changed.
@@ -151,7 +152,7 @@ impl Relayer {
         let mut params = self.wire(bundle);
         params["context"] = quote.context.clone();
         params["taskId"] = json!(task_id);
-        match self.request::<Value>("relayer_send7710Transaction", params).await {
+        match self.endpoint.request::<Value>("relayer_send7710Transaction", params).await {
             Ok(_) | Err(Error::Refused { code: TASK_ID_USED, .. }) => Ok(()),
             Err(error) => Err(error),
         }
@@ -159,7 +160,7 @@ impl Relayer {
 
     pub async fn status(&self, task_id: B256) -> Result<TaskStatus, Error> {
         let params = json!({ "id": task_id, "chainId": self.chain_id, "logs": false });
-        let task: Value = match self.request("relayer_getStatus", params).await {
+        let task: Value = match self.endpoint.request("relayer_getStatus", params).await {
             Err(Error::Refused { code: UNKNOWN_TASK, .. }) => return Ok(TaskStatus::Unknown),
             answer => answer?,
         };
@@ -170,10 +171,6 @@ impl Relayer {
             }
             _ => TaskStatus::UnderWay,
         })
-    }
-
-    async fn request<R: RpcRecv>(&self, method: &'static str, params: Value) -> Result<R, Error> {
-        self.client.request(method, params).await.map_err(|error| Error::from_rpc(SERVICE, &error))
     }
 
     fn wire(&self, bundle: &Bundle) -> Value {

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::agents::{HostCommand, OAuthCommand};
 use crate::view::Limits;
-use crate::{PaymentId, Secret, Terms, Usdc};
+use crate::wallets::{WalletCommand, WalletsCommand};
+use crate::{Addr, PaymentId, Secret, Terms, Usdc};
 
 /// Each variant's comment names its reply, a type of [`crate::view`]. A failure is a [`crate::Refusal`].
 ///
@@ -17,38 +18,67 @@ pub enum Command {
     /// `Vec<CardView>`, oldest first
     Cards,
     /// `CardDetail`
-    Card { card: String },
+    Card {
+        card: String,
+    },
     /// `Vec<Approval>`, oldest first
     Approvals,
     /// `LedgerPage`. With `card`, its sub-cards' payments too.
-    Ledger { card: Option<String>, cursor: Option<PaymentId>, limit: u32 },
+    Ledger {
+        card: Option<String>,
+        cursor: Option<PaymentId>,
+        limit: u32,
+    },
     /// `PaymentView`, with the page of its content that starts at `offset`
-    Payment { payment_id: PaymentId, offset: u64 },
+    Payment {
+        payment_id: PaymentId,
+        offset: u64,
+    },
 
     /// `Prompt`
     Prepare(Box<Proposal>),
     /// `CardAccess` for a new card, `CardView` for an edit, `PaymentView` for an approval, and
     /// otherwise `WalletStatus`. A wrong passphrase leaves the prompt open.
-    Confirm { prompt_id: String, passphrase: Option<Secret> },
+    Confirm {
+        prompt_id: String,
+        passphrase: Option<Secret>,
+    },
 
     /// `PaymentView`. One click, within the allowance; above it, `passphrase_required`.
     /// `amount` is what the owner saw.
-    Approve { payment_id: PaymentId, amount: Usdc, allow_seller: bool },
+    Approve {
+        payment_id: PaymentId,
+        amount: Usdc,
+        allow_seller: bool,
+    },
     /// `PaymentView`
-    Deny { payment_id: PaymentId, freeze: bool },
+    Deny {
+        payment_id: PaymentId,
+        freeze: bool,
+    },
     /// The number denied
     DenyAll,
 
     /// `CardView`
-    Freeze { card: String },
+    Freeze {
+        card: String,
+    },
     /// `CardView`
-    Unfreeze { card: String },
+    Unfreeze {
+        card: String,
+    },
     /// `CardView`
-    Revoke { card: String },
+    Revoke {
+        card: String,
+    },
     /// `Rotated`: a `CardAccess` with a new token, and the hosts' entries that now hold it
-    Rotate { card: String },
+    Rotate {
+        card: String,
+    },
     /// `CardAccess`
-    Reveal { card: String },
+    Reveal {
+        card: String,
+    },
     /// `WalletStatus`
     FreezeAll,
     /// `WalletStatus`
@@ -56,7 +86,13 @@ pub enum Command {
     /// `WalletStatus`
     SetLimits(Limits),
     /// `Vec<PaymentView>`. Sandbox only: the card buys a cheap report, then asks for a dear one.
-    TryIt { card: String },
+    TryIt {
+        card: String,
+    },
+
+    Wallet(WalletCommand),
+    /// Answered by the service.
+    Wallets(WalletsCommand),
 
     #[serde(rename = "oauth")]
     OAuth(OAuthCommand),
@@ -85,6 +121,12 @@ pub enum Proposal {
     /// Zero turns one-click approvals off.
     SetAllowance {
         amount: Usdc,
+    },
+    /// `amount` of `None` takes all that is free, less the fee. Its reply is a `PaymentView`.
+    Withdraw {
+        to: Addr,
+        amount: Option<Usdc>,
+        network: Option<String>,
     },
     /// Sends the revocations that the guardian could not.
     FinishRevoking,

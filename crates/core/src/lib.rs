@@ -17,6 +17,7 @@ mod secret;
 pub mod terms;
 pub mod text;
 pub mod view;
+pub mod wallets;
 pub mod words;
 
 pub use address::Addr;

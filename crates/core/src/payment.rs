@@ -98,6 +98,10 @@ pub enum PaymentKind {
     TopUp,
     Sweep,
     Revoke,
+    /// The owner's own transfer out of the account.
+    Withdraw,
+    /// Spending that the chain shows and Purser did not make.
+    Unknown,
 }
 
 impl PaymentKind {

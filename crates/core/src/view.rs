@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::agents::LastUse;
 use crate::decide::CardStatus;
 use crate::narrow;
+use crate::wallets::{Deposit, NetworkBalance};
 use crate::{
     Addr, Code, HostPattern, PaymentId, PaymentKind, PaymentState, Rail, Refusal, Secret, Status,
     Terms, UnixTime, Usdc,
@@ -47,6 +48,7 @@ sparse! {
         network: String,
         rail: Rail,
         tx: B256,
+        explorer_url: String,
         #[serde(rename = "final")]
         is_final: bool,
         remaining_this_period: Usdc,
@@ -166,6 +168,8 @@ pub struct AgentCard {
     pub network: String,
     /// The account's USDC, as last read from the chain.
     pub balance: Usdc,
+    /// The same on each of the card's networks.
+    pub balances: std::collections::BTreeMap<String, Usdc>,
     pub subcards: Vec<SubcardLine>,
     pub recent_charges: Vec<Charge>,
 }
@@ -284,6 +288,14 @@ pub struct WalletStatus {
     pub revoking_all: bool,
     /// What is wrong and what to do about it: an unreachable chain, a stuck revocation.
     pub problems: Vec<String>,
+    /// The totals above leave test nets out, unless the wallet uses nothing else.
+    pub networks: Vec<NetworkBalance>,
+    /// Spending that Purser did not make, until the owner dismisses it.
+    pub alarms: Vec<PaymentView>,
+    pub last_deposit: Option<Deposit>,
+    pub last_backup: Option<UnixTime>,
+    /// Until it is, the wallet invites no funds.
+    pub phrase_checked: bool,
     pub limits: Limits,
     pub key_store: KeyStoreKind,
     pub mcp_url: String,

@@ -123,21 +123,17 @@ impl Service {
             }
         };
         let network = Network::sandbox(&sandbox_url);
-        let mut catalogue = network.rpc.clone();
-        catalogue
-            .path_segments_mut()
-            .map(|mut path| _ = path.pop().push("facilitator"))
-            .unwrap_or_default();
+        let catalogue = purser_chain::http::under(&sandbox_url, "facilitator");
         let wallet = Wallet::open(purser_wallet::Config {
             folder: home::private_folder(&home.join("sandbox").join("wallet"))?,
             networks: vec![network.clone()],
             mcp_port: port,
             sandbox_url: Some(sandbox_url.clone()),
             catalogue,
-            new_wallet: NewWallet {
+            new_wallet: Some(NewWallet {
                 key_store: config.new_key_store,
                 passphrase: SANDBOX_PASSPHRASE.into(),
-            },
+            }),
         })
         .await?;
         // A sandbox that does not answer shows among the wallet's problems.

@@ -1,9 +1,12 @@
 //! What every part of a running wallet shares.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use purser_chain::{Address, B256, Network, calls};
-use purser_core::{Code, Refusal, Terms, UnixTime, words};
+use parking_lot::Mutex;
+use purser_chain::{Address, B256, Key, Network, calls};
+use purser_core::wallets::NetworkSetting;
+use purser_core::{Addr, Code, Refusal, Terms, UnixTime, Usdc, words};
 use purser_x402::Fetcher;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
@@ -12,13 +15,18 @@ use url::Url;
 
 use crate::agents::Agents;
 use crate::callers::Callers;
-use crate::keys::{Identity, Vault};
+use crate::keys::{Identity, OwnerKey, Unattended, Vault};
 use crate::link::Link;
 use crate::owner::Desk;
+use crate::owner::networks::{self, Networks};
+use crate::owner::setup::Founding;
 use crate::store::accounts::Account;
 use crate::store::settings::Setting;
-use crate::store::{Store, Tx};
-use crate::{Config, Error, OpenError, Result, chores, lifecycle, rails, reconcile};
+use crate::store::{DATABASE, Store, Tx};
+use crate::{
+    Config, Error, NewWallet, OpenError, Result, audit, backup, chores, lifecycle, rails,
+    reconcile, secrets,
+};
 
 pub(crate) struct Engine {
     pub store: Store,
@@ -34,6 +42,11 @@ pub(crate) struct Engine {
     pub catalogue: Url,
     /// Tells this run of the wallet from earlier ones.
     pub run_id: u32,
+    pub folder: PathBuf,
+    /// As the database had them at the start. The manifest says whether the owner chose them.
+    pub network_settings: Vec<NetworkSetting>,
+    pub backup_due: Notify,
+    pub backup_problem: Mutex<Option<String>>,
     /// Wakes the timer that lapses requests and expires cards.
     pub deadlines_changed: Notify,
     pub stop: CancellationToken,
@@ -46,23 +59,37 @@ impl Engine {
         std::fs::create_dir_all(&folder)?;
         let callers = Arc::<Callers>::default();
         let listener = Arc::clone(&callers);
-        let store = Store::open(&folder.join("wallet.sqlite"), move |id| listener.wake(id))?;
+        let store = Store::open(&folder.join(DATABASE), move |id| listener.wake(id))?;
 
-        let known = store.read(Identity::find)?;
-        let (is_new, play_money) = (known.is_none(), sandbox_url.is_some());
-        let vault = tokio::task::spawn_blocking(move || match known {
-            Some(identity) => Vault::open(&folder, identity),
-            None => {
-                Vault::create(&folder, new_wallet.key_store, &new_wallet.passphrase, play_money)
+        let vault = match (store.read(Identity::find)?, new_wallet) {
+            (Some(identity), _) => {
+                let folder = folder.clone();
+                crate::blocking(move || Vault::open(&folder, identity)).await?
             }
-        });
-        let vault = vault.await.map_err(std::io::Error::other)??;
-
-        let identity = vault.identity.clone();
+            (None, Some(NewWallet { key_store, passphrase })) => {
+                let (owner, play_money) = (OwnerKey::generate()?, sandbox_url.is_some());
+                let founding = Founding {
+                    owner,
+                    passphrase,
+                    key_store,
+                    play_money,
+                    networks: Vec::new(),
+                    storage_key: None,
+                    phrase_unchecked: false,
+                };
+                founding.lay(&store, &folder).await?
+            }
+            (None, None) => {
+                return Err(OpenError::DamagedDatabase("it names no wallet".to_owned()));
+            }
+        };
+        let Networks(network_settings) = store.read(Networks::load)?;
+        let networks =
+            if networks.is_empty() { networks::resolve(&network_settings)? } else { networks };
+        if networks.is_empty() {
+            return Err(Error::Damaged("list of networks").into());
+        }
         let accounts = store.write(move |tx| {
-            if is_new {
-                identity.save(tx)?;
-            }
             let with_account = |network: Network| {
                 Account::create_if_missing(tx, &network.name)?;
                 Ok((Account::load(tx, &network.name)?, network))
@@ -86,6 +113,10 @@ impl Engine {
             sandbox_url,
             catalogue,
             run_id: u32::from_be_bytes([random[0], random[1], random[2], random[3]]),
+            folder,
+            network_settings,
+            backup_due: Notify::new(),
+            backup_problem: Mutex::default(),
             deadlines_changed: Notify::new(),
             stop: CancellationToken::new(),
             runtime: Handle::current(),
@@ -94,7 +125,18 @@ impl Engine {
         reconcile::recall_open_payments(&engine)?;
         engine.write(rails::resume_reserved).await?;
         engine.spawn(lifecycle::keep_deadlines(Arc::clone(&engine)));
+        if engine.sandbox_url.is_none() {
+            engine.spawn(backup::keep_current(Arc::clone(&engine)));
+        }
+        for sealed in engine.store.read(crate::store::sealed_keys)? {
+            engine
+                .vault
+                .unseal(&sealed)
+                .map(|key| secrets::remember(secrets::fingerprint(&key)))
+                .unwrap_or_default();
+        }
         for link in &engine.links {
+            engine.spawn(audit::keep_watch(Arc::clone(&engine), Arc::clone(link)));
             engine.spawn(reconcile::watch(Arc::clone(&engine), Arc::clone(link)));
             engine.spawn(chores::keep_up(Arc::clone(&engine), Arc::clone(link)));
         }
@@ -143,12 +185,47 @@ impl Engine {
             .map(|link| &link.network)
             .filter(|network| networks.contains(&network.name))
             .collect();
+        if chosen.iter().any(|network| network.testnet)
+            && chosen.iter().any(|network| !network.testnet)
+        {
+            return Err(Refusal::field(
+                Code::InvalidTerms,
+                "networks",
+                "cannot put test money and real money on one budget",
+            )
+            .into());
+        }
         terms.contract = terms
             .contract
             .map(|contract| calls::resolve_scope(contract, &chosen, self.account()))
             .transpose()?;
         terms.networks = Some(networks);
         Ok(terms)
+    }
+
+    /// Refuses a transfer that could only lose money.
+    pub fn check_transfer(&self, to: Addr, amount: Option<Usdc>) -> Result<(), Refusal> {
+        if amount.is_some_and(Usdc::is_zero) {
+            return Err(Refusal::invalid("amount", "must be more than zero"));
+        }
+        if self.links.iter().any(|link| link.network.usdc == to.0) {
+            return Err(Refusal::invalid("to", "is the USDC token itself, where money is lost"));
+        }
+        if to.0 == self.account() {
+            return Err(Refusal::invalid("to", "is the wallet's own account"));
+        }
+        Ok(())
+    }
+
+    pub fn gas_key(&self) -> Result<Key> {
+        self.vault.unseal_key(
+            &self.store.read_once(Unattended::find)?.ok_or(Error::Damaged("gas key"))?.gas_key,
+        )
+    }
+
+    /// Whether a network's money belongs in the wallet's totals: test money only where there is no other.
+    pub fn counts(&self, link: &Link) -> bool {
+        !link.network.testnet || self.links.iter().all(|link| link.network.testnet)
     }
 
     fn unknown_network(&self, code: Code, field: &str) -> Error {

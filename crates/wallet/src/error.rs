@@ -63,3 +63,16 @@ pub enum OpenError {
     #[error("The wallet did not open, because {0}.")]
     Other(#[from] Error),
 }
+
+impl OpenError {
+    /// For a wallet that is open already.
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Other(error) => error,
+            Self::KeychainLocked | Self::KeychainMissing { .. } => {
+                Error::refused(Code::WalletLocked, self.to_string())
+            }
+            other => Error::refused(Code::Unavailable, other.to_string()),
+        }
+    }
+}

@@ -5,6 +5,8 @@
 
 mod agents;
 mod approvals;
+mod audit;
+mod backup;
 mod books;
 mod callers;
 mod card;
@@ -21,6 +23,7 @@ mod owner;
 mod rails;
 mod reconcile;
 mod risk;
+mod secrets;
 mod store;
 mod views;
 
@@ -38,12 +41,14 @@ pub use crate::card::{CardGate, CardHandle, Subcard};
 use crate::engine::Engine;
 pub use crate::error::{Error, OpenError, Result};
 pub use crate::owner::Owner;
+pub use crate::owner::setup::{create, exists, restore};
+pub use crate::secrets::{withhold, withhold_in};
 pub use crate::views::mcp_url;
 
 pub struct Config {
     /// The caller makes sure that no other process uses it.
     pub folder: PathBuf,
-    /// The first is the main one.
+    /// The first is the main one. With none, it uses those that the owner has set up.
     pub networks: Vec<Network>,
     /// Where the MCP server listens: cards are told of it, and can never fetch from it.
     pub mcp_port: u16,
@@ -52,7 +57,7 @@ pub struct Config {
     /// A Bazaar catalogue, above its `/discovery`.
     pub catalogue: Url,
     /// Used only if the folder holds no wallet yet.
-    pub new_wallet: NewWallet,
+    pub new_wallet: Option<NewWallet>,
 }
 
 pub struct NewWallet {
@@ -87,6 +92,12 @@ impl Wallet {
         futures::future::try_join_all(passes).await.map(drop)
     }
 
+    /// Finishes a [`restore`]: brings lost floats home and, with `reset`, ends all old keys.
+    /// Gives notes for the owner.
+    pub async fn recover(&self, passphrase: Secret, reset: bool) -> Result<Vec<String>> {
+        owner::recovery::recover(&self.0, passphrase, reset).await
+    }
+
     /// Stops, and returns once the database is closed.
     pub async fn close(self) {
         self.0.stop.cancel();
@@ -98,4 +109,15 @@ impl Drop for Wallet {
     fn drop(&mut self) {
         self.0.stop.cancel();
     }
+}
+
+/// Runs `work` off the async threads.
+async fn blocking<T, E>(work: impl FnOnce() -> Result<T, E> + Send + 'static) -> Result<T, E>
+where
+    T: Send + 'static,
+    E: From<Error> + Send + 'static,
+{
+    let closing =
+        || Error::refused(purser_core::Code::Unavailable, "The wallet is closing.").into();
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(closing()))
 }

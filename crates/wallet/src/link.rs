@@ -1,22 +1,28 @@
 //! The wallet's connection to one network, and what it is watching for there.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use purser_chain::{Network, Node, Proof, Relayer};
-use purser_core::{Code, PaymentId, UnixTime};
-use tokio::sync::{Notify, watch};
+use purser_core::wallets::Deposit;
+use purser_core::{Code, PaymentId, Rail, UnixTime, Usdc};
+use tokio::sync::{Notify, OnceCell, watch};
 
+use crate::audit::Audit;
 use crate::clock::Clock;
+use crate::rails::gas::GasState;
 use crate::reconcile::Progress;
 use crate::store::Store;
 use crate::store::accounts::Account;
 use crate::store::payments::Payment;
 use crate::{Error, Result};
 
-/// Two requests each time, so four a minute.
-pub(crate) const IDLE_POLL: Duration = Duration::from_secs(31);
+/// Three requests each time, so no minute has more than four.
+pub(crate) const IDLE_POLL: Duration = Duration::from_secs(61);
+const SHUN_SPELL: Duration = Duration::from_secs(30 * 60);
+const USUAL_LOCAL_POLL_MICROS: u32 = 40_000;
 /// How long a payment is polled for eagerly after someone began to wait on it.
 const EAGER_SPELL: Duration = Duration::from_secs(45);
 const UPGRADE_WAIT: Duration = Duration::from_secs(150);
@@ -43,7 +49,15 @@ pub(crate) struct Problems {
 pub(crate) struct Link {
     pub network: Network,
     pub node: Node,
-    pub relayer: Relayer,
+    pub relayer: Option<Relayer>,
+    pub gas: GasState,
+    /// The latest quote that was above the owner's ceiling.
+    pub last_dear_fee: Mutex<Usdc>,
+    pub last_deposit: Mutex<Option<Deposit>>,
+    pub audit: Audit,
+    /// The network with its token's real EIP-712 name, once the chain has been checked.
+    verified: OnceCell<Network>,
+    relayer_failed_at: Mutex<Option<Instant>>,
     pub clock: Clock,
     pub watched: Mutex<HashMap<PaymentId, Watched>>,
     /// Held for one pass of the reconciler. No payment waits on it.
@@ -52,6 +66,8 @@ pub(crate) struct Link {
     pub last_read: Mutex<(u64, Option<Instant>)>,
     pub upgraded: watch::Sender<bool>,
     pub chores_due: Notify,
+    /// Whether any payment may be confirmed but not final.
+    pub has_unfinal: AtomicBool,
     pub problems: Mutex<Problems>,
     next_poll: Mutex<Instant>,
     poll_moved: Notify,
@@ -61,7 +77,13 @@ impl Link {
     pub fn new(network: Network, account: &Account) -> Result<Self> {
         Ok(Self {
             node: Node::new(&network)?,
-            relayer: Relayer::new(&network)?,
+            relayer: Relayer::new(&network),
+            gas: GasState::default(),
+            last_dear_fee: Mutex::default(),
+            last_deposit: Mutex::default(),
+            audit: Audit::default(),
+            verified: OnceCell::new(),
+            relayer_failed_at: Mutex::default(),
             network,
             clock: Clock::default(),
             watched: Mutex::default(),
@@ -69,6 +91,7 @@ impl Link {
             last_read: Mutex::new((account.block, None)),
             upgraded: watch::Sender::new(account.upgraded),
             chores_due: Notify::new(),
+            has_unfinal: AtomicBool::new(true),
             problems: Mutex::default(),
             next_poll: Mutex::new(Instant::now()),
             poll_moved: Notify::new(),
@@ -77,6 +100,36 @@ impl Link {
 
     pub fn name(&self) -> &str {
         &self.network.name
+    }
+
+    /// Checks the chain id, the contracts and USDC, once. Nothing is signed for a network before that.
+    pub async fn verified(&self) -> Result<&Network> {
+        Ok(self.verified.get_or_try_init(|| self.node.verify(&self.network)).await?)
+    }
+
+    /// For signing as a payer, which a wallet that has just started may do before the chain answers.
+    pub fn signing_network(&self) -> &Network {
+        self.verified.get().unwrap_or(&self.network)
+    }
+
+    /// The likely fee of a send, without asking.
+    pub fn expected_fee(&self) -> Usdc {
+        self.relayer.as_ref().map_or(Usdc::ZERO, Relayer::expected_fee)
+    }
+
+    /// A relayer that took a send and did not land it comes second to the gas key for a while.
+    pub fn shun_relayer(&self) {
+        *self.relayer_failed_at.lock() = Some(Instant::now());
+    }
+
+    pub fn shuns_relayer(&self) -> bool {
+        self.relayer_failed_at.lock().is_some_and(|failed_at| failed_at.elapsed() < SHUN_SPELL)
+    }
+
+    /// Shortens a pause for a chain that answers faster than any real one.
+    pub fn scaled(&self, pause: Duration) -> Duration {
+        let poll_micros = u32::try_from(self.network.poll_interval.as_micros()).unwrap_or(u32::MAX);
+        pause / (USUAL_LOCAL_POLL_MICROS / poll_micros.max(1)).max(1)
     }
 
     pub fn head_number(&self) -> u64 {
@@ -106,7 +159,16 @@ impl Link {
                 .filter_map(|leg| leg.proof)
                 .collect(),
         };
+        if payment.detail.rail != Some(Rail::Float) {
+            self.audit.expect(&watched.proofs, watched.deadline);
+        }
         self.watched.lock().insert(payment.id, watched);
+        self.poll_within(self.calm_poll());
+    }
+
+    /// A payment was booked as confirmed outside a pass.
+    pub fn expect_finality(&self) {
+        self.has_unfinal.store(true, Ordering::Relaxed);
         self.poll_within(self.calm_poll());
     }
 

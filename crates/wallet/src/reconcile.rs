@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use alloy::primitives::I256;
 use futures::{StreamExt, TryStreamExt, stream};
 use purser_chain::{Address, B256, Block, BlockTag, Landing, Proof};
-use purser_core::{PaymentId, PaymentKind, PaymentState};
+use purser_core::wallets::Deposit;
+use purser_core::{PaymentId, PaymentKind, PaymentState, Usdc};
 
 use crate::engine::Engine;
 use crate::link::{IDLE_POLL, Link, Watched};
@@ -28,20 +30,21 @@ pub(crate) struct Progress {
     scanned: u64,
     /// Shrinks to what the node accepts.
     scan_blocks: u64,
-    has_unfinal: bool,
+
     /// There is more to do at the same head.
     behind: bool,
 }
 
 impl Default for Progress {
     fn default() -> Self {
-        Self {
-            head: None,
-            scanned: 0,
-            scan_blocks: MAX_SCAN_BLOCKS,
-            has_unfinal: true,
-            behind: false,
-        }
+        Self { head: None, scanned: 0, scan_blocks: MAX_SCAN_BLOCKS, behind: false }
+    }
+}
+
+impl Progress {
+    /// The head, if all that landed up to it is in the books.
+    pub fn booked_head(&self) -> Option<Block> {
+        self.head.filter(|head| self.scanned == head.number)
     }
 }
 
@@ -84,6 +87,15 @@ pub(crate) async fn freshen(
     }
 }
 
+pub(crate) async fn freshen_all(engine: &Arc<Engine>, age: Duration, patience: Duration) {
+    if !engine.links.iter().all(|link| link.was_read_within(age)) {
+        futures::future::join_all(
+            engine.links.iter().map(|link| freshen(engine, link, age, patience)),
+        )
+        .await;
+    }
+}
+
 /// Books whatever the chain has decided since the last pass, and sets the time of the next.
 pub(crate) async fn pass(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<()> {
     let mut progress = link.progress.lock().await;
@@ -111,7 +123,7 @@ pub(crate) async fn pass(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<()> {
     };
     link.poll_within(if outcome.is_ok() && (any_eager || progress.behind) {
         link.network.poll_interval
-    } else if any_open || progress.has_unfinal || requests_wait() {
+    } else if any_open || link.has_unfinal.load(Ordering::Relaxed) || requests_wait() {
         link.calm_poll()
     } else {
         IDLE_POLL
@@ -120,6 +132,7 @@ pub(crate) async fn pass(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<()> {
 }
 
 async fn catch_up(engine: &Arc<Engine>, link: &Arc<Link>, progress: &mut Progress) -> Result<()> {
+    link.verified().await?;
     let asked_at = Instant::now();
     let head = link.node.block(BlockTag::Latest).await?;
     // A node that lags has nothing to add.
@@ -130,6 +143,7 @@ async fn catch_up(engine: &Arc<Engine>, link: &Arc<Link>, progress: &mut Progres
     if is_news || progress.behind {
         book_news(engine, link, progress, head).await?;
         progress.head = Some(head);
+        link.audit.head_moved();
     }
     *link.last_read.lock() = (head.number, Some(asked_at));
     Ok(())
@@ -144,7 +158,7 @@ async fn book_news(
     // Taken after the head was read, so whatever is sent later also lands later.
     let open: Vec<(PaymentId, Watched)> =
         link.watched.lock().iter().map(|(id, open)| (*id, open.clone())).collect();
-    let needs_finality = !open.is_empty() || progress.has_unfinal;
+    let needs_finality = !open.is_empty() || link.has_unfinal.load(Ordering::Relaxed);
     let (balance, finalized, (found, scanned)) = tokio::try_join!(
         async { Ok(link.node.usdc_balance(engine.account(), head.number.into()).await?) },
         async {
@@ -172,7 +186,8 @@ async fn book_news(
     let network = link.name().to_owned();
     let (chores_due, any_unfinal) = engine
         .write(move |tx, engine| {
-            let balance_moved = Account::load(tx, &network)?.balance != balance;
+            let (before, mut swept) = (Account::balance(tx, &network)?, Usdc::ZERO);
+            let balance_moved = before != balance;
             // With the holds, so that no payment is judged against one without the other.
             if balance_moved || !verdicts.is_empty() {
                 Account::update(tx, &network, |account| {
@@ -189,8 +204,18 @@ async fn book_news(
                     }
                     books::settle(tx, engine, &mut payment, &landings, at, finalized)?;
                     chores_due |= !payment.kind.is_purchase();
+                    swept += payment
+                        .detail
+                        .moved
+                        .filter(|_| payment.kind == PaymentKind::Sweep)
+                        .unwrap_or_default();
                     any_unfinal |= payment.state == PaymentState::Confirmed;
                 }
+            }
+            if balance > before + swept {
+                let (link, at) = (engine.link(&network)?, engine.now());
+                *link.last_deposit.lock() =
+                    Some(Deposit { amount: balance - before - swept, network, at });
             }
             Ok((chores_due, any_unfinal))
         })
@@ -204,8 +229,8 @@ async fn book_news(
         link.chores_due.notify_one();
     }
     progress.scanned = scanned;
-    progress.has_unfinal |= any_unfinal;
-    if progress.has_unfinal {
+    link.has_unfinal.fetch_or(any_unfinal, Ordering::Relaxed);
+    if link.has_unfinal.load(Ordering::Relaxed) {
         check_finality(engine, link, progress, finalized).await?;
     }
     progress.behind = late? || scanned < head.number;
@@ -322,9 +347,12 @@ async fn check_finality(
     progress: &mut Progress,
     finalized: u64,
 ) -> Result<()> {
-    let mut blocks = engine.store.read(|db| payments::unfinal_blocks(db, link.name()))?;
+    // Cleared before the read, so that a payment which is booked meanwhile sets it again.
+    link.has_unfinal.store(false, Ordering::Relaxed);
+    let blocks = engine.store.read(|db| payments::unfinal_blocks(db, link.name()));
+    link.has_unfinal.fetch_or(!blocks.as_ref().is_ok_and(Vec::is_empty), Ordering::Relaxed);
+    let mut blocks = blocks?;
     let Some(&(newest, newest_hash)) = blocks.last() else {
-        progress.has_unfinal = false;
         return Ok(());
     };
     // A reorg takes the newest block first, so one look tells whether the unfinalized ones need any.

@@ -8,6 +8,7 @@ use purser_chain::Rule;
 use purser_chain::authority::{self, GuardianPower};
 use purser_core::terms::Window;
 use purser_core::view::RiskLine;
+use purser_core::wallets::NetworkBalance;
 use purser_core::{DAY_SECS, UnixTime, Usdc};
 use rusqlite::Connection;
 
@@ -41,10 +42,12 @@ impl Reach {
 
 #[derive(Default)]
 pub(crate) struct Risk {
+    pub balance: Usdc,
     pub total: Usdc,
     pub floats: Usdc,
     pub refill_per_day: Usdc,
     pub lines: Vec<RiskLine>,
+    pub networks: Vec<NetworkBalance>,
 }
 
 /// `drawn_since` gives what has landed under the delegation since a time.
@@ -105,24 +108,39 @@ pub(crate) fn assess(db: &Connection, engine: &Engine) -> Result<Risk> {
     let (grants, floats) = (Grant::on_chain(db)?, Float::not_closed(db)?);
     let (mut risk, mut sources) = (Risk::default(), HashMap::<Source, (Usdc, Usdc)>::new());
     for link in &engine.links {
-        let balance = Account::load(db, link.name())?.balance;
-        let mut authority = Usdc::ZERO;
+        let balance = Account::balance(db, link.name())?;
+        let (mut authority, mut in_floats, mut parts) = (Usdc::ZERO, Usdc::ZERO, Vec::new());
         for grant in grants.iter().filter(|grant| grant.network == link.name()) {
             let reach = reach_of(db, link, grant)?;
-            let amount = reach.of(balance);
-            let line = sources.entry(Source::of(grant)).or_default();
-            *line = (line.0 + amount, line.1 + reach.refill_per_day);
-            authority += amount;
-            risk.refill_per_day += reach.refill_per_day;
+            authority += reach.of(balance);
+            parts.push((Source::of(grant), reach.of(balance), reach.refill_per_day));
         }
-        risk.total += authority.min(balance);
+        for float in floats.iter().filter(|float| float.network == link.name()) {
+            let held = float.level(db)?.balance;
+            in_floats += held;
+            parts.push((float.card.map_or(Source::Approvals, Source::Card), held, Usdc::ZERO));
+        }
+        let at_risk = authority.min(balance) + in_floats;
+        risk.networks.push(NetworkBalance {
+            name: link.name().to_owned(),
+            testnet: link.network.testnet,
+            balance,
+            floats: in_floats,
+            at_risk,
+            gas_balance: link.gas.balance(),
+            explorer: link.network.explorer.clone(),
+        });
+        if engine.counts(link) {
+            risk.balance += balance;
+            risk.total += at_risk;
+            risk.floats += in_floats;
+            for (source, amount, refill) in parts {
+                let line = sources.entry(source).or_default();
+                *line = (line.0 + amount, line.1 + refill);
+                risk.refill_per_day += refill;
+            }
+        }
     }
-    for float in floats {
-        let balance = float.level(db)?.balance;
-        sources.entry(float.card.map_or(Source::Approvals, Source::Card)).or_default().0 += balance;
-        risk.floats += balance;
-    }
-    risk.total += risk.floats;
 
     let mut sources: Vec<_> = sources
         .into_iter()

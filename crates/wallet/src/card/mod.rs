@@ -7,11 +7,13 @@ mod oauth;
 mod pay;
 mod subcards;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use purser_core::request::{CheckPayment, History, ShowCard};
 use purser_core::view::{AgentCard, LedgerPage, PaymentView, SubcardLine};
+use purser_core::wallets::WalletKind;
 use purser_core::{Addr, Code, Refusal, Terms};
 use rusqlite::Connection;
 
@@ -66,6 +68,10 @@ impl CardHandle {
         self.id
     }
 
+    pub fn wallet(&self) -> WalletKind {
+        if self.engine.sandbox_url.is_some() { WalletKind::Sandbox } else { WalletKind::Real }
+    }
+
     /// Names the program that calls, for the ledger.
     pub fn used_by(self, client: Option<String>) -> Self {
         Self { client, ..self }
@@ -82,7 +88,7 @@ impl CardHandle {
 
     pub async fn card(&self, request: ShowCard) -> Result<AgentCard> {
         let engine = &self.engine;
-        reconcile::freshen(engine, engine.main_link(), BALANCE_AGE, BALANCE_PATIENCE).await;
+        reconcile::freshen_all(engine, BALANCE_AGE, BALANCE_PATIENCE).await;
         engine.store.read(|db| {
             let now = engine.now();
             let family =
@@ -95,9 +101,13 @@ impl CardHandle {
                 spent: child.spent,
             };
             let network = link_for(engine, &card.terms, None)?.name().to_owned();
+            let on_network = |name: &String| Ok((name.clone(), Account::balance(db, name)?));
+            let balances: BTreeMap<_, _> =
+                card.terms.networks.iter().flatten().map(on_network).collect::<Result<_>>()?;
             Ok(AgentCard {
                 account: Addr(engine.account()),
-                balance: Account::balance(db, &network)?,
+                balance: balances.get(&network).copied().unwrap_or_default(),
+                balances,
                 network,
                 subcards: Card::newest_children(db, id, LISTED_SUBCARDS)?
                     .into_iter()

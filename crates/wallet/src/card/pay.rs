@@ -7,7 +7,7 @@ use purser_chain::calls;
 use purser_core::decide::Decision;
 use purser_core::request::{Execute, Pay, PayOptions};
 use purser_core::view::PaymentView;
-use purser_core::{Addr, Code, PaymentKind, Rail, Refusal, Status, Usdc};
+use purser_core::{Addr, Code, PaymentKind, Rail, Status, Usdc};
 use rusqlite::Connection;
 
 use super::call::{Attendance, Call};
@@ -45,17 +45,7 @@ impl Outcome {
 
 impl CardHandle {
     pub async fn pay(&self, request: Pay, options: PayOptions) -> Result<PaymentView> {
-        if request.amount.is_zero() {
-            return Err(Refusal::invalid("amount", "must be more than zero").into());
-        }
-        if self.engine.links.iter().any(|link| link.network.usdc == request.to.0) {
-            return Err(
-                Refusal::invalid("to", "is the USDC token itself, where money is lost").into()
-            );
-        }
-        if request.to.0 == self.engine.account() {
-            return Err(Refusal::invalid("to", "is the wallet's own account").into());
-        }
+        self.engine.check_transfer(request.to, Some(request.amount))?;
         let network = self.network_or_default(request.network.as_deref())?;
         let arguments = [
             ("to", &*request.to.to_string()),
@@ -182,10 +172,7 @@ impl Order {
         let mut payment = self.call.draft(case, &self.network)?;
         (payment.to, payment.amount) = (Some(self.to), self.amount);
         (payment.detail.rail, payment.detail.calls) = (Some(Rail::Transfer), self.calls.clone());
-        Ok((
-            payment,
-            Cost::direct(self.amount, case.engine.link(&self.network)?.relayer.expected_fee()),
-        ))
+        Ok((payment, Cost::direct(self.amount, case.engine.link(&self.network)?.expected_fee())))
     }
 
     fn judge<'a>(&self, db: &'a Connection, engine: &'a Engine) -> Result<Judged<'a>> {

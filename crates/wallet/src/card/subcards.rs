@@ -93,7 +93,7 @@ fn issue(
         let link = link_for(engine, &terms, None)?;
         let mut payment = call.draft(&case, link.name())?;
         // The cap is for the payment and its fee.
-        let fee = link.relayer.expected_fee().min(cap);
+        let fee = link.expected_fee().min(cap);
         (payment.to, payment.amount) = (Some(payee), cap - fee);
         match case.judge(&payment, Cost { fee, draw: Usdc::ZERO })? {
             Decision::Allow => {}

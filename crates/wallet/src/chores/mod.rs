@@ -5,6 +5,7 @@
 pub(crate) mod revocation;
 mod sweep;
 mod upgrade;
+pub(crate) mod withdrawal;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,14 +19,14 @@ use rusqlite::Connection;
 use crate::engine::Engine;
 use crate::link::{IDLE_POLL, Link};
 use crate::rails::Signer;
-use crate::rails::relay::{self, Plan};
+use crate::rails::relay::{self, Plan, Priced};
 use crate::store::Tx;
 use crate::store::accounts::Account;
 use crate::store::cards::CardId;
 use crate::store::grants::{Grant, Role};
 use crate::store::payments::{Leg, Part, Payment};
 use crate::store::settings::Setting;
-use crate::store::tallies::TallyId;
+
 use crate::{Error, Result, books};
 
 /// Calls in one send. They share one fee.
@@ -61,9 +62,8 @@ async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pending, Refusal>
     let account = engine.store.read(|db| Account::load(db, link.name()))?;
     // A seller that settles just before a sweep makes it revert, so the card is disabled first,
     // unless only the float can pay for that.
-    let sweeps_wait =
-        matches!(revoking, Ok(true)) && account.balance >= link.relayer.expected_fee();
-    let sweeping = if sweeps_wait { Ok(true) } else { sweep::run(engine, link).await };
+    let sweeps_wait = matches!(revoking, Ok(true)) && account.balance >= link.expected_fee();
+    let sweeping = if sweeps_wait { Ok(true) } else { sweep::run(engine, link, None).await };
     let advice = "A revoked card is still live on-chain. Purser keeps trying, and the passphrase can finish it.";
     Ok(revoking.map_err(|error| explain(advice, error))?
         | upgrading?
@@ -73,6 +73,10 @@ async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pending, Refusal>
 fn explain(situation: &str, error: Error) -> Refusal {
     let cause = Refusal::from(error);
     Refusal::new(cause.code, format!("{situation} {cause}"))
+}
+
+fn no_funds_for_fee() -> Error {
+    Error::refused(Code::InsufficientFunds, "The wallet has no USDC for the fee. Add a little.")
 }
 
 /// Whether an earlier send can still land.
@@ -122,35 +126,46 @@ impl Errand {
         self.card = cards.into_iter().reduce(|one, other| one.filter(|_| one == other)).flatten();
     }
 
+    async fn price(self, engine: &Arc<Engine>, link: &Arc<Link>) -> Result<(Priced, Vec<Leg>)> {
+        let Self { kind, calls, fee_payer, upgrade, .. } = self;
+        let (account, max_fee) = engine
+            .store
+            .read(|db| Ok((Account::load(db, link.name())?, Limits::load(db)?.fee_ceiling)))?;
+        let (fee_payer, fee_tallies) = match fee_payer {
+            Some(signer) => (signer, vec![account.tally]),
+            None => {
+                let (signer, grant) =
+                    engine.store.read(|db| guardian(db, engine, link, GuardianPower::PayFees))?;
+                (signer, vec![account.tally, grant.id])
+            }
+        };
+        let (calls, mut legs): (Vec<_>, Vec<_>) =
+            calls.into_iter().map(|(signer, call, leg)| ((signer, call), leg)).unzip();
+        let priced = match relay::price(
+            engine,
+            link,
+            &Plan { calls, fee_payer, upgrade, max_fee, must_go: true },
+        )
+        .await
+        {
+            Err(_) if kind != PaymentKind::Sweep && account.balance < link.expected_fee() => {
+                return Err(no_funds_for_fee());
+            }
+            priced => priced?,
+        };
+        legs.push(Leg::new(Part::Fee, priced.fee, fee_tallies));
+        Ok((priced, legs))
+    }
+
     /// `record` notes the attempt, in the write that books it.
     async fn send(
         self,
         engine: &Arc<Engine>,
         link: &Arc<Link>,
         record: impl FnOnce(&Tx<'_>, &mut Payment) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
-        let Self { kind, card, calls, fee_payer, upgrade } = self;
-        let (fee_payer, fee_tallies): (Signer, Vec<TallyId>) = engine.store.read(|db| {
-            let account = Account::load(db, link.name())?;
-            if kind != PaymentKind::Sweep && account.balance < link.relayer.expected_fee() {
-                return Err(Error::refused(
-                    Code::InsufficientFunds,
-                    "The wallet has no USDC for the fee. Add a little.",
-                ));
-            }
-            Ok(match fee_payer {
-                Some(signer) => (signer, vec![account.tally]),
-                None => guardian(db, engine, link, GuardianPower::PayFees)
-                    .map(|(signer, grant)| (signer, vec![account.tally, grant.id]))?,
-            })
-        })?;
-        let max_fee = engine.store.read(Limits::load)?.fee_ceiling;
-        let (calls, mut legs): (Vec<_>, Vec<_>) =
-            calls.into_iter().map(|(signer, call, leg)| ((signer, call), leg)).unzip();
-        let priced =
-            relay::price(engine, link, &Plan { calls, fee_payer, upgrade, max_fee }).await?;
-        legs.push(Leg::new(Part::Fee, priced.fee, fee_tallies));
-
+    ) -> Result<PaymentId> {
+        let (kind, card) = (self.kind, self.card);
+        let (priced, legs) = self.price(engine, link).await?;
         let link = Arc::clone(link);
         let booked = engine.write(move |tx, engine| {
             let mut payment = Payment::new(tx, kind, link.name(), engine.now())?;
@@ -166,7 +181,7 @@ impl Errand {
             payment.file_under(tx, card)?;
             let (shared, id) = (Arc::clone(engine), payment.id);
             engine.spawn_after(tx, async move { relay::send(&shared, &link, id, priced).await });
-            Ok(())
+            Ok(id)
         });
         booked.await
     }

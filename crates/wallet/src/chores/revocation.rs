@@ -7,17 +7,18 @@ use purser_chain::{Block, BlockTag, Execution, Key, Rule};
 use purser_core::{Code, PaymentKind};
 use rusqlite::Connection;
 
-use super::{BATCH, Errand, Pending, guardian, is_under_way};
+use super::{BATCH, Errand, Pending, guardian, is_under_way, no_funds_for_fee, sweep};
 use crate::engine::Engine;
 use crate::link::Link;
 use crate::rails::Signer;
 use crate::store::accounts::Account;
 use crate::store::grants::{self, Grant, GrantState, Role};
 use crate::store::tallies::Tally;
-use crate::{Error, Result};
+use crate::{Error, Result, reconcile};
 
 /// A delegation this close to its expiry is not worth a fee.
 const NEARLY_EXPIRED_SECS: u64 = 30;
+const SWEEP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
 
 /// Sends through the guardian, which needs no passphrase.
 pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pending> {
@@ -70,10 +71,7 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
     } else if engine.store.read(|db| Account::load(db, link.name()))?.balance.is_zero()
         && !covered.is_empty()
     {
-        return Err(Error::refused(
-            Code::InsufficientFunds,
-            "The wallet has no USDC for the fee. Add a little.",
-        ));
+        return Err(no_funds_for_fee());
     }
     Ok(true)
 }
@@ -84,6 +82,8 @@ pub(crate) async fn finish_as_owner(
     link: &Arc<Link>,
     owner: &Key,
 ) -> Result<()> {
+    reconcile::pass(engine, link).await?;
+    fund_fee_from_floats(engine, link, owner).await?;
     let Outstanding { to_bump: mut covered, to_disable, mut to_clear, nonces } =
         survey(engine, link, engine.store.read(|db| ending(db, link))?).await?;
     let plain = Signer::owner(owner, None);
@@ -115,6 +115,22 @@ pub(crate) async fn finish_as_owner(
     send(engine, link, errand, covered).await
 }
 
+/// Where the account is empty, only its floats can pay for the revocation.
+async fn fund_fee_from_floats(engine: &Arc<Engine>, link: &Arc<Link>, owner: &Key) -> Result<()> {
+    let can_pay = || {
+        engine
+            .store
+            .read(|db| Account::balance(db, link.name()))
+            .is_ok_and(|balance| balance >= link.expected_fee())
+    };
+    let mut changes = engine.store.changes();
+    if !can_pay() && sweep::run(engine, link, Some(Signer::owner(owner, None))).await? {
+        let funded = async { while !can_pay() && changes.changed().await.is_ok() {} };
+        let _ = tokio::time::timeout(link.scaled(SWEEP_PATIENCE), funded).await;
+    }
+    Ok(())
+}
+
 async fn send(
     engine: &Arc<Engine>,
     link: &Arc<Link>,
@@ -132,7 +148,7 @@ async fn send(
         }
         Ok(())
     });
-    sent.await
+    sent.await.map(drop)
 }
 
 fn ending(db: &Connection, link: &Link) -> Result<Vec<Grant>> {

@@ -10,24 +10,31 @@ use super::{BATCH, Errand, Pending, guardian};
 use crate::Result;
 use crate::engine::Engine;
 use crate::link::Link;
+use crate::rails::Signer;
 use crate::store::Tx;
-use crate::store::floats::{Float, FloatId, FloatState};
+use crate::store::floats::{Float, FloatState};
 use crate::store::payments::{Leg, Part, Payment};
 use crate::store::tallies::{self, Sign};
 
 /// Anyone who sees the authorization can submit it without its leaf, so it is the proof, and dies first.
 const AUTHORIZATION_LIFE_SECS: u64 = 110;
 
-pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pending> {
+/// `owner` signs in place of the guardian.
+pub(super) async fn run(
+    engine: &Arc<Engine>,
+    link: &Arc<Link>,
+    owner: Option<Signer>,
+) -> Result<Pending> {
     let network = link.name().to_owned();
     let (ready, pending) = engine.write(move |tx, _| close_empty(tx, &network)).await?;
-    let mut errand = Errand::new(PaymentKind::Sweep);
+    let mut errand = Errand { fee_payer: owner.clone(), ..Errand::new(PaymentKind::Sweep) };
     let mut swept: Vec<(Float, Usdc)> = Vec::new();
     for float in ready.into_iter().take(BATCH) {
         // At a block that holds everything booked so far, so that a lagging node cannot say "empty".
         let amount = link.node.usdc_balance(float.payer, link.head_number().into()).await?;
         if amount.is_zero() {
-            engine.write(move |tx, engine| write_off(tx, float.id, engine.now())).await?;
+            // Whatever the books still show there was spent without Purser, which the audit records.
+            link.audit.check_everything();
             continue;
         }
         let valid_before = link.clock.now() + AUTHORIZATION_LIFE_SECS;
@@ -38,10 +45,12 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
             valid_before,
             nonce: B256::random(),
         };
-        let call =
-            authorization.submission(&engine.vault.unseal_key(&float.sealed_key)?, &link.network);
-        let (signer, _) =
-            engine.store.read(|db| guardian(db, engine, link, GuardianPower::Sweep))?;
+        let call = authorization
+            .submission(&engine.vault.unseal_key(&float.sealed_key)?, link.verified().await?);
+        let signer = match &owner {
+            Some(owner) => owner.clone(),
+            None => engine.store.read(|db| guardian(db, engine, link, GuardianPower::Sweep))?.0,
+        };
         let leg = Leg {
             proof: Some(authorization.proof()),
             ..Leg::new(Part::Call, amount, vec![float.drawn])
@@ -72,7 +81,7 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
         }
         Ok(())
     });
-    sent.await.map(|()| true)
+    sent.await.map(|_| true)
 }
 
 /// Closes the floats that are done with. Gives those that can be swept now, and whether any is left.
@@ -100,15 +109,4 @@ fn close_empty(tx: &Tx<'_>, network: &str) -> Result<(Vec<Float>, Pending)> {
         }
     }
     Ok((ready, pending))
-}
-
-/// The payer is empty, so whatever the books still show there was spent without Purser.
-fn write_off(tx: &Tx<'_>, id: FloatId, now: u64) -> Result<()> {
-    let float = Float::load(tx, id)?;
-    let level = float.level(tx)?;
-    if level.has_open_signatures {
-        return Ok(());
-    }
-    tracing::warn!("{} USDC left payer {} without a ledger entry", level.balance, float.payer);
-    tallies::spend(tx, float.drawn, Sign::Plus, level.balance, 0, now)
 }

@@ -42,5 +42,5 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
     let record = move |tx: &crate::store::Tx<'_>, payment: &mut crate::store::payments::Payment| {
         Account::update(tx, &network, |account| account.attempt = Some(payment.id))
     };
-    errand.send(engine, link, record).await.map(|()| true)
+    errand.send(engine, link, record).await.map(|_| true)
 }

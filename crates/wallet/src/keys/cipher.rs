@@ -7,11 +7,12 @@ use hkdf::Hkdf;
 use purser_chain::{B256, Key};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
+use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 
 const NONCE_BYTES: usize = 24;
 
-pub(super) type CipherKey = Zeroizing<[u8; 32]>;
+pub(crate) type CipherKey = Zeroizing<[u8; 32]>;
 
 /// `context` is authenticated, and must be given again to decrypt.
 pub(super) fn encrypt(key: &CipherKey, plain: &[u8], context: &[u8]) -> Vec<u8> {
@@ -66,6 +67,8 @@ impl Stretch {
             Params::new(memory, passes, 1, None).ok()?,
         );
         let mut key = CipherKey::default();
+        // Keyboards differ in how they compose an accented letter.
+        let passphrase = Zeroizing::new(passphrase.nfkc().collect::<String>());
         argon2.hash_password_into(passphrase.as_bytes(), self.salt.as_slice(), &mut *key).ok()?;
         Some(key)
     }

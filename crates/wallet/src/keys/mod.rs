@@ -1,5 +1,6 @@
 //! The owner key, sealed with the passphrase, and the storage key that guards every other secret.
 
+pub(crate) mod archive;
 mod cipher;
 mod keychain;
 mod owner;
@@ -12,12 +13,14 @@ use purser_core::{Addr, Code, Secret};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
+pub(crate) use self::cipher::CipherKey;
+use self::cipher::Stretch;
 pub(crate) use self::cipher::derive;
-use self::cipher::{CipherKey, Stretch};
 use self::keychain::Place;
 pub(crate) use self::owner::{MAX_APPROVAL_PAYERS, MAX_ROOT_CARDS, OwnerKey, approval_payer};
 use crate::store::settings::Setting;
-use crate::{Error, OpenError, Result};
+use crate::{Error, OpenError, Result, secrets};
+use parking_lot::Mutex;
 
 /// Says which wallet a database belongs to, and where its keys are.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +34,26 @@ impl Setting for Identity {
     const NAME: &str = "identity";
 }
 
+/// The keys that derive from the owner's and work without the passphrase, sealed with the storage key.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Unattended {
+    pub gas_key: Bytes,
+    pub backup_key: Bytes,
+}
+
+impl Setting for Unattended {
+    const NAME: &str = "unattended_keys";
+}
+
+impl Unattended {
+    pub fn of(owner: &OwnerKey, generation: u64, vault: &Vault) -> Self {
+        Self {
+            gas_key: vault.seal_key(&owner.gas_key(generation)).into(),
+            backup_key: vault.seal_key(&owner.backup_key()).into(),
+        }
+    }
+}
+
 /// The keychain item. It stays far below Windows' limit of 2,560 bytes.
 #[derive(Serialize, Deserialize)]
 struct Item {
@@ -39,66 +62,128 @@ struct Item {
     stretch: Stretch,
     /// Authenticated together with the account's address.
     sealed_owner: Bytes,
+    /// Hashes of the owner key and the phrase, by which they are kept out of results and logs.
+    fingerprints: Vec<B256>,
+}
+
+impl Item {
+    fn new(
+        owner: &OwnerKey,
+        passphrase: &Secret,
+        stretch: Stretch,
+        storage_key: &CipherKey,
+    ) -> Result<Self> {
+        let seal_key =
+            stretch.key(passphrase.expose()).ok_or(Error::Damaged("passphrase setting"))?;
+        Ok(Self {
+            version: 1,
+            storage_key: alloy::hex::encode(&storage_key[..]).into(),
+            stretch,
+            sealed_owner: cipher::encrypt(
+                &seal_key,
+                &owner.to_bytes(),
+                owner.key().address().as_slice(),
+            )
+            .into(),
+            fingerprints: owner.fingerprints(),
+        })
+    }
+
+    fn write(&self, place: &Place, wallet_exists: bool) -> Result<(), OpenError> {
+        let json =
+            Zeroizing::new(serde_json::to_string(self).map_err(|_| Error::Damaged("key item"))?);
+        place.write(&json, wallet_exists)
+    }
+
+    fn read(place: &Place, identity: &Identity) -> Result<Self, OpenError> {
+        let lost =
+            || OpenError::KeysLost { account: Addr(identity.account), place: place.to_string() };
+        Ok(serde_json::from_str(&place.read()?.ok_or_else(lost)?)
+            .map_err(|_| Error::Damaged("key item"))?)
+    }
+}
+
+/// What a new vault is made of.
+pub(crate) struct Seed<'a> {
+    pub owner: &'a OwnerKey,
+    pub passphrase: &'a Secret,
+    pub key_store: KeyStoreKind,
+    pub play_money: bool,
+    /// That of a backup, whose database is sealed with it.
+    pub storage_key: Option<CipherKey>,
 }
 
 /// What the wallet can decrypt unattended. The keychain is read once, at the start.
 pub(crate) struct Vault {
     pub identity: Identity,
     storage_key: CipherKey,
-    stretch: Stretch,
-    sealed_owner: Bytes,
+    place: Place,
+    sealed_owner: Mutex<(Stretch, Bytes)>,
 }
 
+/// Every function that touches the keychain or a passphrase blocks.
 impl Vault {
-    /// Makes a new owner key and stores it. Blocks.
-    pub fn create(
-        folder: &Path,
-        key_store: KeyStoreKind,
-        passphrase: &Secret,
-        play_money: bool,
-    ) -> Result<Self, OpenError> {
-        let owner = OwnerKey::generate()?;
-        let account = owner.key().address();
+    pub fn create(folder: &Path, seed: Seed<'_>) -> Result<Self, OpenError> {
+        let Seed { owner, passphrase, key_store, play_money, storage_key } = seed;
         let stretch = if play_money { Stretch::token() } else { Stretch::strong() };
-        let seal_key =
-            stretch.key(passphrase.expose()).ok_or(Error::Damaged("passphrase setting"))?;
-        let item = Item {
-            version: 1,
-            storage_key: alloy::hex::encode(B256::random()).into(),
+        let item = Item::new(
+            owner,
+            passphrase,
             stretch,
-            sealed_owner: cipher::encrypt(&seal_key, &owner.to_bytes(), account.as_slice()).into(),
+            &storage_key.unwrap_or_else(|| B256::random().0.into()),
+        )?;
+        let identity = Identity {
+            id: alloy::hex::encode(&B256::random()[..8]),
+            account: owner.key().address(),
+            key_store,
         };
-        let identity =
-            Identity { id: alloy::hex::encode(&B256::random()[..8]), account, key_store };
-        let json =
-            Zeroizing::new(serde_json::to_string(&item).map_err(|_| Error::Damaged("key item"))?);
-        Place::new(key_store, folder, &identity.id).write(&json, false)?;
+        item.write(&Place::new(key_store, folder, &identity.id), false)?;
         // Reading it back proves that the store kept it, before any money depends on that.
         Self::open(folder, identity)
     }
 
-    /// Blocks, for as long as the system asks the user to unlock the keychain.
     pub fn open(folder: &Path, identity: Identity) -> Result<Self, OpenError> {
         let place = Place::new(identity.key_store, folder, &identity.id);
-        let lost =
-            || OpenError::KeysLost { account: Addr(identity.account), place: place.to_string() };
-        let item: Item = serde_json::from_str(&place.read()?.ok_or_else(lost)?)
-            .map_err(|_| Error::Damaged("key item"))?;
+        let item = Item::read(&place, &identity)?;
         let mut storage_key = CipherKey::default();
         alloy::hex::decode_to_slice(item.storage_key.expose(), &mut *storage_key)
             .map_err(|_| Error::Damaged("storage key"))?;
-        Ok(Self { identity, storage_key, stretch: item.stretch, sealed_owner: item.sealed_owner })
+        item.fingerprints
+            .into_iter()
+            .chain([secrets::fingerprint(&*storage_key)])
+            .for_each(secrets::remember);
+        Ok(Self {
+            identity,
+            storage_key,
+            place,
+            sealed_owner: Mutex::new((item.stretch, item.sealed_owner)),
+        })
     }
 
-    /// Blocks while the passphrase is stretched.
+    /// Gives where the keys are, if they still are.
+    pub fn check(&self) -> Result<String, OpenError> {
+        Item::read(&self.place, &self.identity).map(|_| self.place.to_string())
+    }
+
     pub fn unseal_owner(&self, passphrase: &Secret) -> Result<OwnerKey> {
-        let key =
-            self.stretch.key(passphrase.expose()).ok_or(Error::Damaged("passphrase setting"))?;
-        let bytes = cipher::decrypt(&key, &self.sealed_owner, self.identity.account.as_slice())
-            .ok_or_else(|| {
+        let (stretch, sealed) = self.sealed_owner.lock().clone();
+        let key = stretch.key(passphrase.expose()).ok_or(Error::Damaged("passphrase setting"))?;
+        let bytes =
+            cipher::decrypt(&key, &sealed, self.identity.account.as_slice()).ok_or_else(|| {
                 Error::refused(Code::WrongPassphrase, "That is not this wallet's passphrase.")
             })?;
         OwnerKey::from_bytes(&bytes)
+    }
+
+    pub fn change_passphrase(
+        &self,
+        owner: &OwnerKey,
+        passphrase: &Secret,
+    ) -> Result<(), OpenError> {
+        let item = Item::new(owner, passphrase, Stretch::strong(), &self.storage_key)?;
+        item.write(&self.place, true)?;
+        *self.sealed_owner.lock() = (item.stretch, item.sealed_owner);
+        Ok(())
     }
 
     pub fn seal(&self, plain: &[u8]) -> Vec<u8> {
@@ -110,6 +195,7 @@ impl Vault {
     }
 
     pub fn seal_key(&self, key: &Key) -> Vec<u8> {
+        secrets::remember(secrets::fingerprint(&*key.secret()));
         self.seal(&*key.secret())
     }
 

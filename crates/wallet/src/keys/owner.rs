@@ -3,13 +3,13 @@
 //! Every key that can hold funds has a bounded index, so the recovery phrase alone finds them all.
 
 use alloy::signers::local::MnemonicBuilder;
-use alloy::signers::local::coins_bip39::{English, Entropy, Mnemonic};
-use purser_chain::{Bytes, Key};
-use purser_core::Secret;
+use alloy::signers::local::coins_bip39::{English, Entropy, Mnemonic, Wordlist};
+use purser_chain::{B256, Bytes, Key};
+use purser_core::{Refusal, Secret};
 use zeroize::Zeroizing;
 
 use super::cipher;
-use crate::{Error, Result};
+use crate::{Error, Result, secrets};
 
 /// Root cards that can be issued between two resets.
 pub(crate) const MAX_ROOT_CARDS: u32 = 4_096;
@@ -27,12 +27,75 @@ pub(crate) struct OwnerKey {
 
 impl OwnerKey {
     /// The first account of a new twelve-word phrase.
-    pub(super) fn generate() -> Result<Self> {
+    pub fn generate() -> Result<Self> {
         let entropy = Entropy::Sixteen(alloy::primitives::FixedBytes::random().0);
-        let phrase = Secret::from(Mnemonic::<English>::new_from_entropy(entropy).to_phrase());
-        let signer = MnemonicBuilder::<English>::default().phrase(phrase.expose()).build();
-        let key = signer.ok().and_then(|signer| Key::from_secret(signer.to_bytes().as_slice()));
-        Ok(Self { key: key.ok_or(Error::Damaged("recovery phrase"))?, phrase })
+        Self::from_phrase(Mnemonic::<English>::new_from_entropy(entropy).to_phrase().into())
+            .ok_or(Error::Damaged("recovery phrase"))
+    }
+
+    /// A private key in hex, or a phrase as people write it down: in any case, numbered or not.
+    /// No error repeats any of it.
+    pub fn import(typed: &Secret) -> Result<Self> {
+        let refuse = |problem: String| Error::from(Refusal::invalid("phrase", problem));
+        let typed = typed.expose().trim_start_matches('\u{feff}').trim();
+        if let Ok(bytes) = alloy::hex::decode(typed).map(Zeroizing::new)
+            && !typed.is_empty()
+        {
+            let key = Key::from_secret(&bytes).ok_or_else(|| {
+                refuse("is not a private key, which has 64 hex digits".to_owned())
+            })?;
+            return Ok(Self { key, phrase: "".into() });
+        }
+        let lowered = Secret::from(typed.to_lowercase());
+        let words: Vec<&str> = lowered
+            .expose()
+            .split(|letter: char| !letter.is_alphabetic())
+            .filter(|word| !word.is_empty())
+            .collect();
+        if !(12..=24).contains(&words.len()) || !words.len().is_multiple_of(3) {
+            return Err(refuse(format!(
+                "has {} words; a recovery phrase has 12, 15, 18, 21 or 24",
+                words.len()
+            )));
+        }
+        if let Some(index) = words.iter().position(|word| English::get_index(word).is_err()) {
+            return Err(refuse(format!("has a word that no phrase uses, at place {}", index + 1)));
+        }
+        Self::from_phrase(words.join(" ").into())
+            .ok_or_else(|| refuse("fails its checksum: a word is wrong or out of order".to_owned()))
+    }
+
+    fn from_phrase(phrase: Secret) -> Option<Self> {
+        let signer = MnemonicBuilder::<English>::default().phrase(phrase.expose()).build().ok()?;
+        Some(Self { key: Key::from_secret(&*Zeroizing::new(signer.to_bytes().0))?, phrase })
+    }
+
+    pub fn phrase(&self) -> Option<Secret> {
+        Some(self.phrase.clone()).filter(|phrase| !phrase.expose().is_empty())
+    }
+
+    pub(super) fn fingerprints(&self) -> Vec<B256> {
+        vec![
+            secrets::fingerprint(&*self.key.secret()),
+            secrets::fingerprint(self.phrase.expose().as_bytes()),
+        ]
+    }
+
+    pub fn gas_key(&self, generation: u64) -> Key {
+        cipher::derive(&self.key, &format!("gas/{generation}"))
+    }
+
+    /// It has no generation, so that the phrase opens every backup.
+    pub fn backup_key(&self) -> Key {
+        cipher::derive(&self.key, "backup")
+    }
+
+    /// Every key of one generation that can hold a float.
+    pub fn payers(&self, generation: u64) -> impl Iterator<Item = Key> {
+        let allowance_key = self.allowance_key(generation);
+        let of_approvals =
+            (0..MAX_APPROVAL_PAYERS).map(move |index| approval_payer(&allowance_key, index));
+        (0..MAX_ROOT_CARDS).map(move |index| self.card_key(generation, index)).chain(of_approvals)
     }
 
     pub(super) fn to_bytes(&self) -> Zeroizing<Vec<u8>> {

@@ -11,19 +11,26 @@ use serde_json::Value;
 use super::desk::{self, Action, Prepared};
 use super::drafts::{Batch, Draft, check_no_bump};
 use super::manifest::{Manifest, tampered};
+use super::networks::Networks;
 use super::{cards, reply, status};
 use crate::chores::revocation::{self, Snapshot};
+use crate::chores::withdrawal;
 use crate::engine::Engine;
-use crate::keys::{MAX_ROOT_CARDS, OwnerKey};
+use crate::keys::{MAX_ROOT_CARDS, OwnerKey, Unattended};
+use crate::rails::gas;
 use crate::store::Tx;
 use crate::store::accounts::Account;
 use crate::store::cards::{Card, CardId, replace_all_tokens, replace_token};
 use crate::store::floats::{Float, FloatState};
 use crate::store::grants::{self, Grant, GrantId, GrantState, Role};
-use crate::store::payments::Funding;
+use crate::store::payments::{Funding, Payment};
 use crate::store::settings::{Allowance, AllowanceKey, Setting};
 use crate::store::tallies::Tally;
 use crate::{Error, Result, approvals, books, risk, views};
+use purser_core::wallets::NetworkSetting;
+
+/// A reset looks for coins on this many earlier gas keys.
+const OLD_GAS_KEYS: usize = 8;
 
 pub(super) async fn confirm(
     engine: &Arc<Engine>,
@@ -42,6 +49,16 @@ pub(super) async fn confirm(
         )
         .await;
     }
+    if let (Action::Withdraw { to, amount }, [batch]) = (&action, &batches[..]) {
+        let (owner, _) = desk::unseal(engine, passphrase).await?;
+        engine.desk.remove(prompt_id);
+        let upgrade = batch
+            .signs_upgrade()
+            .then(|| owner.key().sign_upgrade(batch.link.network.chain_id, batch.account_nonce));
+        let id =
+            withdrawal::send(engine, &batch.link, owner.key(), (*to, *amount), upgrade).await?;
+        return reply(engine.store.read(|db| views::payment(db, Payment::load(db, id)?))?);
+    }
     let mut pen = None;
     if need == PassphraseNeed::Required
         || (need == PassphraseNeed::Optional && passphrase.is_some())
@@ -57,6 +74,7 @@ pub(super) async fn confirm(
         let answer = apply(tx, engine, action, pen.as_mut())?;
         pen.map_or(Ok(()), |pen| pen.manifest.save(tx, &pen.owner))?;
         engine.review_after(tx);
+        engine.backup_due.notify_one();
         Ok(answer)
     });
     done.await.inspect(|_| engine.desk.remove(prompt_id))
@@ -194,16 +212,40 @@ async fn take_authority_away(
     reset: Option<Vec<Batch>>,
 ) -> Result<Value> {
     let key = owner.key().clone();
-    if let Some(batches) = reset {
+    if let Some(mut batches) = reset {
         // A manifest that was tampered with gives no generation, but the chain's nonces still do.
-        let old = Manifest::load(engine, &owner).ok();
-        let nonces = batches.iter().map(|batch| batch.issuer.guardian_nonce);
-        let mut manifest = Manifest::new(
-            &owner,
-            nonces.chain(old.as_ref().map(|old| old.generation + 1)).max().unwrap_or(1),
-        );
-        manifest.allowance_cap = old.map_or(manifest.allowance_cap, |old| old.allowance_cap);
+        let old = engine.store.read(|db| Manifest::read(db, &owner)).ok();
+        let resets: u64 = batches.iter().map(|batch| batch.issuer.guardian_nonce).sum();
+        let generation = resets
+            .max(old.as_ref().map_or(0, |old| old.generation + u64::from(!batches.is_empty())));
+        let mut manifest = Manifest::new(&owner, generation);
+        let is_trusted = |setting: &&NetworkSetting| {
+            setting.custom.is_none()
+                || old.as_ref().is_some_and(|old| old.networks.contains(setting))
+        };
+        let trusted: Vec<NetworkSetting> =
+            engine.network_settings.iter().filter(is_trusted).cloned().collect();
+        batches.retain(|batch| {
+            engine.sandbox_url.is_some()
+                || trusted.iter().any(|setting| setting.name == batch.link.name())
+        });
+        (manifest.allowance_cap, manifest.networks) =
+            old.map_or((manifest.allowance_cap, trusted), |old| (old.allowance_cap, old.networks));
+
+        let old_gas_keys: Vec<Key> =
+            (0..generation).rev().take(OLD_GAS_KEYS).map(|old| owner.gas_key(old)).collect();
         engine.write(move |tx, engine| Pen { owner, manifest, batches }.reset(tx, engine)).await?;
+        for link in &engine.links {
+            for old in &old_gas_keys {
+                if let Err(error) = gas::hand_over(engine, link, old.clone()).await {
+                    tracing::warn!(
+                        "the old gas key {} keeps its coins on {}: {error}",
+                        old.address(),
+                        link.name()
+                    );
+                }
+            }
+        }
     }
     let sends = engine.links.iter().map(|link| revocation::finish_as_owner(engine, link, &key));
     futures::future::join_all(sends).await.into_iter().collect::<Result<()>>()?;
@@ -332,6 +374,11 @@ impl Pen {
                 .insert(tx)?;
             }
         }
+        Unattended::of(&self.owner, self.manifest.generation, &engine.vault).save(tx)?;
+        if !self.manifest.networks.is_empty() {
+            Networks(self.manifest.networks.clone()).save(tx)?;
+        }
+        engine.backup_due.notify_one();
         self.sign(tx, engine, None)?;
         self.manifest.save(tx, &self.owner)
     }

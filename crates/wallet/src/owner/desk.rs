@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use purser_chain::B256;
 use purser_core::view::PassphraseNeed;
-use purser_core::{Code, Secret, Terms, UnixTime, Usdc};
+use purser_core::{Addr, Code, Secret, Terms, UnixTime, Usdc};
 
 use super::drafts::Batch;
 use super::manifest::Manifest;
@@ -38,6 +38,10 @@ pub(super) enum Action {
     },
     Approve(Yes),
     SetAllowance(Usdc),
+    Withdraw {
+        to: Addr,
+        amount: Option<Usdc>,
+    },
     FinishRevoking,
     Reset,
 }
@@ -102,6 +106,5 @@ pub(super) async fn unseal_unchecked(
         Error::refused(Code::PassphraseRequired, "This needs the wallet's passphrase.")
     })?;
     let (_turn, shared) = (engine.desk.stretching.lock().await, Arc::clone(engine));
-    let unsealed = tokio::task::spawn_blocking(move || shared.vault.unseal_owner(&passphrase));
-    unsealed.await.map_err(|_| Error::refused(Code::Unavailable, "The wallet is closing."))?
+    crate::blocking(move || shared.vault.unseal_owner(&passphrase)).await
 }

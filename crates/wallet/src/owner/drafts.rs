@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use purser_chain::authority::{GuardianPower, Issuer};
-use purser_chain::{AccountCode, BlockTag, Rule};
+use purser_chain::contracts::USUAL_FEE_COLLECTOR;
+use purser_chain::{AccountCode, Address, BlockTag, Rule};
 use purser_core::view::SignedAuthority;
 use purser_core::{Code, UnixTime, Usdc};
 use rusqlite::Connection;
@@ -43,15 +44,18 @@ pub(super) struct Batch {
     /// The account's transaction count, which the EIP-7702 upgrade is bound to.
     pub account_nonce: u64,
     pub drafts: Vec<Draft>,
+    /// Whether the owner key itself sends from the account.
+    pub withdraws: bool,
 }
 
 impl Batch {
     /// Nonces come from the chain each time: a cached one would give a card that can never pay.
     pub async fn read(engine: &Engine, link: &Arc<Link>) -> Result<Self> {
         let account = engine.account();
-        let (chain, relayer, code, account_nonce) = tokio::try_join!(
+        link.verified().await?;
+        let (chain, fee_collector, code, account_nonce) = tokio::try_join!(
             Snapshot::at(engine, link, BlockTag::Latest),
-            async { Ok(link.relayer.terms().await?) },
+            async { Ok(fee_collector(link).await) },
             async { Ok(link.node.account_code(account).await?) },
             async { Ok(link.node.transaction_count(account).await?) },
         )?;
@@ -61,7 +65,7 @@ impl Batch {
             issuer: Issuer {
                 account,
                 usdc: link.network.usdc,
-                fee_collector: relayer.fee_collector,
+                fee_collector,
                 nonce,
                 guardian_nonce,
             },
@@ -70,6 +74,7 @@ impl Batch {
             code,
             account_nonce,
             drafts: Vec::new(),
+            withdraws: false,
         })
     }
 
@@ -132,7 +137,7 @@ impl Batch {
     }
 
     pub fn signs_upgrade(&self) -> bool {
-        self.code != AccountCode::Delegator && !self.drafts.is_empty()
+        self.code != AccountCode::Delegator && (self.withdraws || !self.drafts.is_empty())
     }
 
     /// Read back from the caveats' bytes, so that it is what the chain will read.
@@ -179,6 +184,16 @@ impl Batch {
             }
         }
         Ok(added - removed)
+    }
+}
+
+/// A relayer that is down must not stop a card or a reset.
+async fn fee_collector(link: &Link) -> Address {
+    match &link.relayer {
+        Some(relayer) => {
+            relayer.terms().await.map_or(USUAL_FEE_COLLECTOR, |terms| terms.fee_collector)
+        }
+        None => USUAL_FEE_COLLECTOR,
     }
 }
 

@@ -1,14 +1,16 @@
 //! What the owner has signed, authenticated under the passphrase so that a rewritten database is noticed.
 
 use purser_chain::{Address, B256, BlockTag, Bytes};
+use purser_core::wallets::NetworkSetting;
 use purser_core::{Code, Usdc};
+use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use crate::chores::revocation::Snapshot;
 use crate::engine::Engine;
 use crate::keys::OwnerKey;
 use crate::store::Tx;
-use crate::store::grants::{self, Grant, GrantId, GrantState, Role};
+use crate::store::grants::{Grant, GrantId, GrantState, Role};
 use crate::store::settings::{Allowance, Setting};
 use crate::{Error, Result};
 
@@ -20,6 +22,7 @@ pub(super) struct Manifest {
     pub cards_issued: u32,
     /// The most that the allowance may be renewed at.
     pub allowance_cap: Usdc,
+    pub networks: Vec<NetworkSetting>,
     /// Every delegation that has not been seen dead under the passphrase.
     delegations: Vec<Entry>,
 }
@@ -62,16 +65,14 @@ impl Manifest {
             generation,
             cards_issued: 0,
             allowance_cap,
+            networks: Vec::new(),
             delegations: Vec::new(),
         }
     }
 
     /// Checks its tag, but not the database against it.
-    pub fn load(engine: &Engine, owner: &OwnerKey) -> Result<Self> {
-        let (stored, any_grant) =
-            engine.store.read(|db| Ok((Stored::find(db)?, grants::any(db)?)))?;
-        match stored {
-            None if !any_grant => Ok(Self::new(owner, 0)),
+    pub fn read(db: &Connection, owner: &OwnerKey) -> Result<Self> {
+        match Stored::find(db)? {
             Some(Stored { json, tag }) if owner.is_authentic(json.as_bytes(), &tag) => {
                 serde_json::from_str(&json).map_err(|_| Error::Damaged("list of delegations"))
             }
@@ -81,7 +82,10 @@ impl Manifest {
 
     /// Checks that the database hides no delegation, and forgets those that the chain shows dead.
     pub async fn verify(engine: &Engine, owner: &OwnerKey) -> Result<Self> {
-        let mut manifest = Self::load(engine, owner)?;
+        let mut manifest = engine.store.read(|db| Self::read(db, owner))?;
+        if manifest.networks != engine.network_settings {
+            return Err(tampered("The list of networks"));
+        }
         let ended = engine.store.read(|db| {
             let mut ended = Vec::new();
             for entry in &manifest.delegations {

@@ -3,11 +3,16 @@
 mod cards;
 mod confirm;
 mod desk;
+mod doctor;
 mod drafts;
 mod manifest;
+pub(crate) mod networks;
 mod oauth;
 mod propose;
+pub(crate) mod recovery;
+pub(crate) mod setup;
 mod status;
+mod wallet;
 
 use std::sync::Arc;
 
@@ -58,8 +63,8 @@ impl Owner {
         surface: Surface,
         passphrase: Option<Secret>,
     ) -> Result<Value, Refusal> {
-        if surface == Surface::CommandLine && self.loosens(&command)? {
-            desk::unseal(&self.0, passphrase).await?;
+        if self.loosens(&command)? {
+            self.check_may_loosen(surface, passphrase).await?;
         }
         Ok(self.dispatch(command, surface).await?)
     }
@@ -74,7 +79,10 @@ impl Owner {
             Command::OAuth(command) => matches!(command, OAuthCommand::Allow { .. }),
             Command::SetLimits(new) => new.is_looser_than(&self.0.store.read(Limits::load)?),
             // A prompt says for itself whether it takes the passphrase.
-            Command::Prepare(_) | Command::Confirm { .. } => false,
+            Command::Prepare(_)
+            | Command::Confirm { .. }
+            | Command::Wallet(_)
+            | Command::Wallets(_) => false,
             Command::Status
             | Command::Hosts(_)
             | Command::Cards
@@ -98,6 +106,11 @@ impl Owner {
                 status::refresh(engine).await;
                 self.read(status::view).await
             }
+            Command::Wallet(command) => self.wallet(command).await,
+            Command::Wallets(_) => Err(Error::refused(
+                Code::InvalidRequest,
+                "Only the service can change which wallet is open.",
+            )),
             Command::Cards => self.read(cards::list).await,
             Command::Card { card } => {
                 self.read(move |db, engine| cards::detail(db, engine, &card)).await
@@ -174,9 +187,7 @@ impl Owner {
         view: impl FnOnce(&Connection, &Engine) -> Result<T> + Send + 'static,
     ) -> Result<Value> {
         let engine = Arc::clone(&self.0);
-        let shown =
-            tokio::task::spawn_blocking(move || reply(engine.store.read(|db| view(db, &engine))?));
-        shown.await.map_err(|_| Error::refused(Code::Unavailable, "The wallet is closing."))?
+        crate::blocking(move || reply(engine.store.read(|db| view(db, &engine))?)).await
     }
 
     async fn write<T: Serialize + Send + 'static>(

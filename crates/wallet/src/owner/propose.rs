@@ -6,7 +6,7 @@ use purser_chain::AccountCode;
 use purser_chain::authority::{GuardianPower, Used};
 use purser_core::command::Proposal;
 use purser_core::view::{Enforcer, Limits, PassphraseNeed, Prompt, Surface, TermLine};
-use purser_core::{Code, PaymentId, PaymentKind, Refusal, Terms, Usdc, narrow, text, words};
+use purser_core::{Addr, Code, PaymentId, PaymentKind, Refusal, Terms, Usdc, narrow, text, words};
 
 use super::cards;
 use super::desk::{Action, Prepared};
@@ -51,6 +51,7 @@ pub(super) async fn prepare(
             approve(engine, payment_id, allow_seller, surface, to_loosen).await?
         }
         Proposal::SetAllowance { amount } => set_allowance(engine, amount, to_loosen).await?,
+        Proposal::Withdraw { to, amount, network } => withdraw(engine, to, amount, network).await?,
         Proposal::FinishRevoking => finish_revoking(),
         Proposal::Reset => reset(engine).await?,
     };
@@ -307,6 +308,33 @@ async fn set_allowance(
     };
     let prepared = Prepared { action: Action::SetAllowance(amount), batches, need };
     Ok(Proposed { title: "Change the allowance".to_owned(), lines: vec![by_chain(line)], prepared })
+}
+
+async fn withdraw(
+    engine: &Engine,
+    to: Addr,
+    amount: Option<Usdc>,
+    network: Option<String>,
+) -> Result<Proposed> {
+    engine.check_transfer(to, amount)?;
+    let link = network.map_or(Ok(engine.main_link()), |name| engine.link(&name))?;
+    let batches = vec![Batch { withdraws: true, ..Batch::read(engine, link).await? }];
+    let what = amount.map_or("all the USDC that is free, less the fee,".to_owned(), |amount| {
+        format!("{amount} USDC")
+    });
+    let ceiling = engine.store.read(Limits::load)?.fee_ceiling;
+    Ok(Proposed {
+        title: "Withdraw".to_owned(),
+        lines: vec![
+            by_chain(format!("Sends {what} to {to} on {}", link.name())),
+            by_app(format!("Pays a fee of at most {ceiling} USDC")),
+        ],
+        prepared: Prepared {
+            action: Action::Withdraw { to, amount },
+            batches,
+            need: PassphraseNeed::Required,
+        },
+    })
 }
 
 fn finish_revoking() -> Proposed {

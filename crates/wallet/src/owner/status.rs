@@ -7,36 +7,53 @@ use purser_core::view::{Limits, WalletStatus};
 use purser_core::{Addr, Usdc};
 use rusqlite::Connection;
 
+use super::setup::PhraseUnchecked;
+use crate::audit::Alarms;
 use crate::case::allowance_remaining;
 use crate::engine::Engine;
-use crate::store::accounts::Account;
+use crate::link::{Link, Problems};
+use crate::rails::gas;
 use crate::store::cards::Card;
 use crate::store::grants::{self, GrantState};
-use crate::store::payments;
+use crate::store::payments::{self, Payment};
 use crate::store::settings::{Allowance, Setting};
 use crate::store::tallies::{Tally, WALLET};
-use crate::{Result, reconcile, risk, views};
+use crate::{Result, backup, reconcile, risk, views};
 
-const STATUS_AGE: Duration = Duration::from_millis(100);
+const POLLS_UNTIL_STALE: u32 = 3;
 const STATUS_PATIENCE: Duration = Duration::from_millis(800);
 
 /// Funds that have just come raise what is at risk, so the owner's view reads the chain first.
 pub(super) async fn refresh(engine: &Arc<Engine>) {
-    futures::future::join_all(
-        engine
-            .links
-            .iter()
-            .map(|link| reconcile::freshen(engine, link, STATUS_AGE, STATUS_PATIENCE)),
-    )
-    .await;
+    let gas_key = engine.gas_key().map(|key| key.address());
+    let read = async |link: &Arc<Link>| {
+        let age = link.network.poll_interval * POLLS_UNTIL_STALE;
+        if let (false, Ok(gas_key)) = (link.was_read_within(age), &gas_key) {
+            let gas = tokio::time::timeout(STATUS_PATIENCE, gas::read_balance(link, *gas_key));
+            let _ = tokio::join!(reconcile::freshen(engine, link, age, STATUS_PATIENCE), gas);
+        }
+    };
+    futures::future::join_all(engine.links.iter().map(read)).await;
 }
 
 pub(super) fn view(db: &Connection, engine: &Engine) -> Result<WalletStatus> {
     let (risk, network) = (risk::assess(db, engine)?, engine.main_link().name());
-    let balance =
-        engine.links.iter().map(|link| Account::balance(db, link.name())).sum::<Result<Usdc>>()?;
+    let balance = risk.balance;
     let held = Tally::load(db, WALLET)?.held + Card::total_set_aside(db)?;
-    let problems = engine.links.iter().map(|link| link.problems.lock().clone());
+    let mut problems = Vec::from_iter(engine.backup_problem.lock().clone());
+    for link in &engine.links {
+        let Problems { chain, chores } = link.problems.lock().clone();
+        let low_gas = link.gas.is_low().then(|| {
+            format!(
+                "The gas key is running low on {}. The receive screen has its address.",
+                link.name()
+            )
+        });
+        problems.extend([chain, chores, low_gas].into_iter().flatten());
+    }
+    let alarms =
+        Alarms::load(db)?.0.into_iter().map(|id| views::payment(db, Payment::load(db, id)?));
+    let deposits = engine.links.iter().filter_map(|link| link.last_deposit.lock().clone());
     Ok(WalletStatus {
         account: Addr(engine.account()),
         network: network.to_owned(),
@@ -52,10 +69,12 @@ pub(super) fn view(db: &Connection, engine: &Engine) -> Result<WalletStatus> {
         allowance_remaining: allowance_remaining(db, network, engine.now(), Usdc::ZERO)?,
         approvals_waiting: payments::count_waiting(db, None)?.0,
         revoking_all: grants::any_in_state(db, GrantState::ToBump)?,
-        problems: problems
-            .flat_map(|problems| [problems.chain, problems.chores])
-            .flatten()
-            .collect(),
+        problems,
+        networks: risk.networks,
+        alarms: alarms.collect::<Result<_>>()?,
+        last_deposit: deposits.max_by_key(|deposit| deposit.at),
+        last_backup: backup::last_made(engine),
+        phrase_checked: !PhraseUnchecked::load(db)?.0,
         limits: Limits::load(db)?,
         key_store: engine.vault.identity.key_store,
         mcp_url: views::mcp_url(engine.mcp_port),

@@ -37,9 +37,7 @@ pub(crate) fn cost(case: &Case<'_>, payment: &Payment, level: Option<Level>) -> 
     let shortfall = payment.amount - covered;
     Ok(match shortfall.is_zero() {
         true => Cost::default(),
-        false => {
-            Cost::direct(shortfall, case.engine.link(&payment.network)?.relayer.expected_fee())
-        }
+        false => Cost::direct(shortfall, case.engine.link(&payment.network)?.expected_fee()),
     })
 }
 
@@ -158,7 +156,7 @@ impl<'a> TopUp<'a> {
             Case::open(tx, engine, float.card.or(purchase.card).ok_or(Error::Damaged("payment"))?)?;
         let mut payment = case.draft(PaymentKind::TopUp, &float.network)?;
         payment.to = Some(Addr(float.payer));
-        payment.fee = engine.link(&float.network)?.relayer.expected_fee();
+        payment.fee = engine.link(&float.network)?.expected_fee();
         payment.detail.rail = Some(Rail::Transfer);
         payment.detail.float = Some(float.id);
         (payment.detail.funding, payment.detail.approval) =

@@ -3,6 +3,7 @@
 pub(crate) mod execute;
 pub(crate) mod fetch;
 pub(crate) mod float;
+pub(crate) mod gas;
 pub(crate) mod relay;
 mod signer;
 pub(crate) mod transfer;

@@ -53,6 +53,16 @@ impl Signer {
         self.chain.first()
     }
 
+    /// The only address that its delegation can pay, if it pins one.
+    pub fn pinned_payee(&self) -> Option<Address> {
+        self.chain.last()?.rules()?.into_iter().find_map(|rule| match rule {
+            Rule::Calldata { offset: 4, bytes } => {
+                Some(Address::from_word(bytes[..].try_into().ok()?))
+            }
+            _ => None,
+        })
+    }
+
     /// Signs a leaf that lets `redeemer` make `execution`.
     pub fn redemption(
         &self,

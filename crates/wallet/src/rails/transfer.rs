@@ -70,7 +70,13 @@ pub(crate) fn plan(case: &Case<'_>, payment: &Payment, grant: &Grant) -> Result<
         }
         (_, None) => return Err(Error::Damaged("payment")),
     };
-    Ok(Plan { calls, fee_payer: signer, upgrade: None, max_fee: case.max_fee(payment) })
+    Ok(Plan {
+        calls,
+        fee_payer: signer,
+        upgrade: None,
+        max_fee: case.max_fee(payment),
+        must_go: false,
+    })
 }
 
 /// The fee comes last.

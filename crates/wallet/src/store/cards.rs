@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// A card's row id, which is also its tally's.
 pub(crate) type CardId = TallyId;
 
-const TOKEN_PREFIX: &str = "purser_";
+pub(crate) const TOKEN_PREFIX: &str = "purser_";
 
 macro_rules! select {
     ($rest:literal) => {
@@ -230,6 +230,14 @@ pub(crate) fn id_for_token(db: &Connection, token: &str) -> Result<Option<CardId
 /// Gives the card a new token, which ends the old one.
 pub(crate) fn replace_token(tx: &Tx<'_>, vault: &Vault, id: CardId) -> Result<()> {
     let token = Secret::from(format!("{TOKEN_PREFIX}{}", alloy::hex::encode(B256::random())));
+    set_token(tx, vault, id, &token)
+}
+
+/// A card that had `token` before gets a new one.
+pub(crate) fn set_token(tx: &Tx<'_>, vault: &Vault, id: CardId, token: &Secret) -> Result<()> {
+    if let Some(holder) = id_for_token(tx, token.expose())? {
+        replace_token(tx, vault, holder)?;
+    }
     let hash = Sha256::digest(token.expose());
     let sealed = vault.seal(token.expose().as_bytes());
     tx.run(

@@ -1,5 +1,7 @@
 //! Payers, and the small sums that they hold for sellers who take only EIP-3009.
 
+use std::collections::BTreeSet;
+
 use purser_chain::{Address, Key};
 use purser_core::{PaymentId, Usdc};
 use rusqlite::{Connection, Row, params};
@@ -121,6 +123,12 @@ impl Float {
         db.all(select!("WHERE card = ?"), [card], Self::read)
     }
 
+    pub fn by_payers(db: &Connection, payers: BTreeSet<Address>) -> Result<Vec<Self>> {
+        let of_payer =
+            |payer: Address| db.all(select!("WHERE payer = ?"), [payer.as_slice()], Self::read);
+        Ok(payers.into_iter().map(of_payer).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     pub fn of_approvals(db: &Connection, network: &str) -> Result<Vec<Self>> {
         db.all(select!("WHERE card IS NULL AND network = ?"), [network], Self::read)
     }
@@ -156,4 +164,10 @@ pub(crate) fn idle_of_card(db: &Connection, card: CardId) -> Result<Usdc> {
                JOIN tallies AS funded ON funded.id = floats.funded JOIN tallies AS drawn ON drawn.id = floats.drawn
                WHERE card = ?";
     db.one(sql, [card], |row| row.usdc(0))
+}
+
+pub(crate) fn funded_payers(db: &Connection, network: &str) -> Result<Vec<Address>> {
+    let sql = "SELECT payer FROM floats JOIN tallies AS funded ON funded.id = floats.funded
+               WHERE state IN ('open', 'draining', 'recalled') AND network = ? AND funded.spent > 0";
+    db.all(sql, [network], |row| Ok(row.get::<_, [u8; 20]>(0)?.into()))
 }

@@ -1,7 +1,9 @@
 //! Delegations that the owner key has signed.
 
+use std::collections::BTreeSet;
+
 use purser_chain::authority::GuardianPower;
-use purser_chain::{Delegation, Rule};
+use purser_chain::{B256, Delegation, Rule};
 use purser_core::{PaymentId, Terms, UnixTime};
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
@@ -121,8 +123,8 @@ impl Grant {
 
     pub fn insert(&self, tx: &Tx<'_>) -> Result<()> {
         tx.run(
-            "INSERT INTO grants (id, network, role, card, state, delegation, sealed_key, signed_terms, expires_at)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO grants (id, network, role, card, state, delegation, sealed_key, signed_terms, expires_at, hash)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 self.id,
                 self.network,
@@ -133,6 +135,7 @@ impl Grant {
                 self.sealed_key,
                 self.signed_terms.as_ref().map(Json),
                 self.expires_at()?,
+ self.delegation.hash().0,
             ],
         )
         .map(drop)
@@ -171,6 +174,15 @@ impl Grant {
         db.all(select!("WHERE state = ? AND network = ?"), (Named(state), network), Self::read)
     }
 
+    pub fn by_hashes(db: &Connection, hashes: BTreeSet<B256>) -> Result<Vec<Self>> {
+        hashes
+            .into_iter()
+            .filter_map(|hash| {
+                db.maybe(select!("WHERE hash = ?"), [hash.0], Self::read).transpose()
+            })
+            .collect()
+    }
+
     /// Those that the chain would still honour.
     pub fn on_chain(db: &Connection) -> Result<Vec<Self>> {
         db.all(
@@ -200,10 +212,6 @@ pub(crate) fn queue_bump(tx: &Tx<'_>, id: GrantId) -> Result<()> {
         [id],
     )
     .map(drop)
-}
-
-pub(crate) fn any(db: &Connection) -> Result<bool> {
-    Ok(db.maybe("SELECT 1 FROM grants LIMIT 1", (), |_| Ok(()))?.is_some())
 }
 
 pub(crate) fn assign_to_card(tx: &Tx<'_>, id: GrantId, card: CardId) -> Result<()> {

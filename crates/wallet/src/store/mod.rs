@@ -28,6 +28,7 @@ use tokio::sync::{oneshot, watch};
 pub(crate) use self::sql::{Json, Named, Query};
 use crate::{Error, OpenError, Result};
 
+pub(crate) const DATABASE: &str = "wallet.sqlite";
 const MAX_WRITES_PER_COMMIT: usize = 256;
 /// How long a write that nobody waits for may wait to share another's commit.
 const LAZY_DELAY: Duration = Duration::from_millis(20);
@@ -175,6 +176,20 @@ impl Store {
         let _ = self.jobs.send(Job::Write { run, lazy });
         outcome
     }
+}
+
+/// Every key that the database holds, sealed with the storage key.
+pub(crate) fn sealed_keys(db: &Connection) -> Result<Vec<Vec<u8>>> {
+    let mut keys = db.all(
+        "SELECT sealed_key FROM grants UNION ALL SELECT sealed_key FROM floats",
+        (),
+        |row| row.get(0),
+    )?;
+    let unattended = <crate::keys::Unattended as settings::Setting>::find(db)?;
+    keys.extend(
+        unattended.into_iter().flat_map(|keys| [keys.gas_key.into(), keys.backup_key.into()]),
+    );
+    Ok(keys)
 }
 
 fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {

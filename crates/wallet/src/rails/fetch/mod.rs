@@ -120,10 +120,47 @@ async fn proceed(
             Next::AwaitUpgrade => {
                 engine.link(&purchase.offer.network)?.until_upgraded(&engine.store).await?;
             }
-            Next::AwaitTopUp(top_up) => until_topped_up(&engine, top_up).await?,
+            Next::AwaitTopUp(top_up) => match until_topped_up(&engine, top_up).await {
+                Err(Error::Refused(refusal)) if refusal.code == Code::FeeTooHigh => {
+                    return ask_about_fee(&engine, id, purchase, refusal).await;
+                }
+                funded => funded?,
+            },
         }
         (purchase, next) = retry(&engine, id, purchase).await?;
     }
+}
+
+/// The purchase waits for the owner, as one whose own fee is too high does.
+async fn ask_about_fee(
+    engine: &Arc<Engine>,
+    id: PaymentId,
+    purchase: Purchase,
+    refusal: Refusal,
+) -> Result<()> {
+    let asked = engine.write(move |tx, engine| {
+        let Some(mut payment) = reserved(tx, id)? else { return Ok(()) };
+        books::release(tx, &mut payment)?;
+        let cost =
+            Cost::direct(payment.amount, *engine.link(&payment.network)?.last_dear_fee.lock());
+        if admit(tx, engine, &Case::of(tx, engine, &payment)?, &mut payment, cost)? {
+            return Err(refusal.into());
+        }
+        keep_request(tx, engine, &mut payment, &purchase)
+    });
+    asked.await
+}
+
+/// An approval repeats the request, perhaps after a restart.
+fn keep_request(
+    tx: &Tx<'_>,
+    engine: &Engine,
+    payment: &mut Payment,
+    purchase: &Purchase,
+) -> Result<()> {
+    let request = serde_json::to_vec(&purchase.request).map_err(|_| Error::Damaged("request"))?;
+    payment.detail.sealed_request = Some(engine.vault.seal(&request).into());
+    payment.save(tx)
 }
 
 async fn until_topped_up(engine: &Engine, id: PaymentId) -> Result<()> {
@@ -183,12 +220,9 @@ fn advance(
     let cost = if funded.is_some() { Cost::default() } else { offers::cost(case, payment, level)? };
 
     if !admit(tx, engine, case, payment, cost)? {
-        let request =
-            serde_json::to_vec(&purchase.request).map_err(|_| Error::Damaged("request"))?;
-        payment.detail.sealed_request = Some(engine.vault.seal(&request).into());
         // An approval is paid from a payer of its own, which always needs a top-up.
-        payment.fee = if by_float { link.relayer.expected_fee().max(cost.fee) } else { cost.fee };
-        return payment.save(tx).map(|()| Next::Nothing);
+        payment.fee = if by_float { link.expected_fee().max(cost.fee) } else { cost.fee };
+        return keep_request(tx, engine, payment, purchase).map(|()| Next::Nothing);
     }
     // A top-up's fee is on the top-up's own row.
     payment.fee = Default::default();
@@ -279,7 +313,7 @@ fn sign(
         Instrument::Authorization { authorization, sealed_payer } => {
             let signature = authorization.sign(
                 &engine.vault.unseal_key(&sealed_payer)?,
-                &engine.link(&offer.network)?.network,
+                engine.link(&offer.network)?.signing_network(),
             );
             offer.with_authorization(&authorization, &signature, &id.to_string())
         }

@@ -66,12 +66,14 @@ CREATE TABLE grants (
     card INTEGER,
     state TEXT NOT NULL,
     delegation TEXT NOT NULL,
+    hash BLOB NOT NULL,
     sealed_key BLOB NOT NULL,
     signed_terms TEXT,
     attempt INTEGER,
     expires_at INTEGER
 ) STRICT;
 CREATE INDEX grants_by_state ON grants (state, network, expires_at);
+CREATE INDEX grants_by_hash ON grants (hash);
 CREATE INDEX grants_by_card ON grants (card, state, network, role);
 
 -- A payer: a root card's, or one of those that approvals take turns to use.
@@ -89,6 +91,7 @@ CREATE TABLE floats (
     top_up INTEGER,
     attempt INTEGER
 ) STRICT;
+CREATE INDEX floats_by_payer ON floats (payer);
 CREATE INDEX floats_by_card ON floats (card, network);
 CREATE INDEX floats_by_state ON floats (state, network);
 

@@ -1,0 +1,198 @@
+//! The wallet itself: its keys, networks, backups and health, and moving between play money and real.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::view::KeyStoreKind;
+use crate::{Addr, Secret, Terms, UnixTime, Usdc};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WalletKind {
+    /// Play money.
+    Sandbox,
+    Real,
+}
+
+/// Asked of the open wallet. Each variant's comment names its reply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WalletCommand {
+    /// `Receive`. Refused until the recovery phrase has been checked.
+    Receive,
+    /// `WalletStatus`
+    CheckPhrase { phrase: Secret },
+    /// `Exported`
+    Export { passphrase: Secret },
+    /// `WalletStatus`
+    ChangePassphrase { passphrase: Secret, new_passphrase: Secret },
+    /// `Vec<NetworkView>`: those in use first, then the other built-in ones
+    Networks,
+    /// `Vec<NetworkView>`. Checks the network, and adds it or replaces its settings.
+    SetNetwork { network: Box<NetworkSetting>, main: bool, passphrase: Secret },
+    /// `Vec<NetworkView>`
+    RemoveNetwork { name: String, passphrase: Secret },
+    /// The path of the new backup, in `folder` or else beside the automatic ones
+    Backup { folder: Option<PathBuf> },
+    /// `WalletStatus`
+    DismissAlarms,
+    /// `Vec<Check>`
+    Doctor,
+    /// `Vec<Check>`. On a test net: issues a card, pays 0.01 with it and revokes it.
+    LiveCheck { network: Option<String>, passphrase: Secret },
+}
+
+/// Decides which wallet is open. Each variant's comment names its reply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WalletsCommand {
+    /// `Wallets`
+    Show,
+    /// `Opened`. Makes the real wallet and opens it.
+    Create(Box<NewRealWallet>),
+    /// `Opened`. `secret` is the recovery phrase. With no backup, the old keys are reset.
+    Restore { wallet: Box<NewRealWallet>, backup: Option<PathBuf> },
+    /// `Opened`
+    Switch { to: WalletKind },
+    /// `CardAccess`. Gives `card` the token of `from`, a card that the last switch left behind, so
+    /// that every agent of that one reaches this one.
+    Reconnect { from: String, card: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewRealWallet {
+    pub passphrase: Secret,
+    /// A recovery phrase or a private key to import. `None` makes a new phrase.
+    pub secret: Option<Secret>,
+    /// The first is the main one. Empty means Base, or on a restore every built-in one that was used.
+    pub networks: Vec<NetworkSetting>,
+    pub key_store: KeyStoreKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wallets {
+    pub open: WalletKind,
+    pub real_exists: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opened {
+    pub wallet: WalletKind,
+    pub account: Addr,
+    /// Of a new wallet, to be written down and checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phrase: Option<Secret>,
+    /// The other wallet's cards that this one lacks. Each can be issued again, then reconnected.
+    pub cards_left_behind: Vec<LeftCard>,
+    /// What the owner should know: what a restore found, what was left open.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeftCard {
+    pub card_id: String,
+    pub name: String,
+    /// With no networks, so that it takes this wallet's main one.
+    pub terms: Terms,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Submitter {
+    /// The relayer, and the gas key where that fails.
+    #[default]
+    Auto,
+    Relayer,
+    GasKey,
+}
+
+/// How the owner has set one network up. What is left out is the built-in network's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NetworkSetting {
+    pub name: String,
+    /// Tried in order.
+    pub rpcs: Vec<Url>,
+    pub relayer: Option<Url>,
+    pub submitter: Submitter,
+    /// For a network that is not built in.
+    pub custom: Option<CustomNetwork>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CustomNetwork {
+    pub chain_id: u64,
+    pub usdc: Addr,
+    pub explorer: Option<Url>,
+    pub testnet: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NetworkView {
+    pub name: String,
+    pub chain_id: u64,
+    pub usdc: Addr,
+    pub testnet: bool,
+    pub in_use: bool,
+    /// Origins only, as the rest may hold an API key.
+    pub rpcs: Vec<String>,
+    pub relayer: Option<String>,
+    pub submitter: Submitter,
+    /// Add `tx/HASH` or `address/ADDRESS`.
+    pub explorer: Option<Url>,
+    pub faucet: Option<Url>,
+}
+
+/// The account on one network.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NetworkBalance {
+    pub name: String,
+    pub testnet: bool,
+    pub balance: Usdc,
+    pub floats: Usdc,
+    pub at_risk: Usdc,
+    /// The gas key's own coin, such as ETH, as a decimal. It is at risk too.
+    pub gas_balance: Option<String>,
+    pub explorer: Option<Url>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deposit {
+    pub amount: Usdc,
+    pub network: String,
+    pub at: UnixTime,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receive {
+    /// For USDC.
+    pub account: Addr,
+    /// For the network's own coin, if payments are to need no relayer.
+    pub gas_key: Addr,
+    pub networks: Vec<NetworkView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exported {
+    pub private_key: Secret,
+    /// `None` for a wallet that was imported as a key.
+    pub phrase: Option<Secret>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub ok: bool,
+    pub detail: String,
+    /// How to mend it, where it is not ok.
+    pub mend: Option<String>,
+}
+
+impl Check {
+    pub fn new(name: impl Into<String>, outcome: Result<String, String>, mend: &str) -> Self {
+        let (ok, Ok(detail) | Err(detail)) = (outcome.is_ok(), outcome);
+        Self { name: name.into(), ok, detail, mend: (!ok).then(|| mend.to_owned()) }
+    }
+}

@@ -1,0 +1,52 @@
+//! The owner's own transfer out of the account.
+
+use std::sync::Arc;
+
+use purser_chain::{Execution, Key, Upgrade};
+use purser_core::{Addr, Code, PaymentId, PaymentKind, Usdc};
+
+use super::Errand;
+use crate::engine::Engine;
+use crate::link::Link;
+use crate::rails::Signer;
+use crate::store::accounts::Account;
+use crate::store::payments::{Leg, Part};
+use crate::{Error, Result, reconcile};
+
+/// With no `amount`, all that open payments do not need, less the fee.
+pub(crate) async fn send(
+    engine: &Arc<Engine>,
+    link: &Arc<Link>,
+    owner: &Key,
+    (to, amount): (Addr, Option<Usdc>),
+    upgrade: Option<Upgrade>,
+) -> Result<PaymentId> {
+    reconcile::pass(engine, link).await?;
+    let (tally, funds) = engine.store.read(|db| {
+        let account = Account::load(db, link.name())?;
+        Ok((account.tally, account.spendable(db)?))
+    })?;
+    let signer = Signer::owner(owner, None);
+    let errand = |amount: Usdc| Errand {
+        calls: vec![(
+            signer.clone(),
+            Execution::transfer(link.network.usdc, to.0, amount),
+            Leg::new(Part::Call, amount, vec![tally]),
+        )],
+        fee_payer: Some(signer.clone()),
+        upgrade: upgrade.clone(),
+        ..Errand::new(PaymentKind::Withdraw)
+    };
+    let fee = errand(Usdc::from_atoms(1)).price(engine, link).await?.0.fee;
+    let amount = amount.unwrap_or(funds - fee);
+    if amount.is_zero() || amount + fee > funds {
+        let message =
+            format!("The wallet has {funds} USDC free on {}, and the fee is {fee}.", link.name());
+        return Err(Error::refused(Code::InsufficientFunds, message));
+    }
+    let sent = errand(amount).send(engine, link, move |_, payment| {
+        (payment.to, payment.amount) = (Some(to), amount);
+        Ok(())
+    });
+    sent.await
+}

@@ -1,0 +1,192 @@
+//! Checks what the wallet depends on, and says how to mend each thing.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use alloy::primitives::address;
+use purser_chain::BlockTag;
+use purser_core::command::Proposal;
+use purser_core::request::{Pay, PayOptions};
+use purser_core::terms::{Lifetime, OverLimit, PayTerms};
+use purser_core::view::{CardAccess, Surface};
+use purser_core::wallets::Check;
+use purser_core::{Addr, Code, HOUR_SECS, Refusal, Secret, Status, Terms, Usdc, words};
+
+use super::{cards, confirm, propose};
+use crate::card::CardHandle;
+use crate::engine::Engine;
+use crate::link::Link;
+use crate::rails::gas;
+use crate::store::grants;
+use crate::{Error, Result, backup, blocking};
+
+const MAX_CLOCK_ERROR_SECS: u64 = 60;
+const LIVE_PAYEE: Addr = Addr(address!("0x000000000000000000000000000000000000dEaD"));
+const LIVE_AMOUNT: Usdc = Usdc::from_atoms(10_000);
+const REVOKE_PATIENCE: Duration = Duration::from_secs(180);
+
+pub(super) async fn examine(engine: &Arc<Engine>) -> Vec<Check> {
+    let shared = Arc::clone(engine);
+    let keys = blocking(move || shared.vault.check())
+        .await
+        .map(|place| format!("The keys are in {place}."));
+    let port = tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, engine.mcp_port)).await;
+    let port = port.map(|_| format!("Agents can reach 127.0.0.1:{}.", engine.mcp_port));
+    let mut checks = vec![
+        Check::new(
+            "Keychain",
+            keys.map_err(|error| error.to_string()),
+            "Unlock or start the keychain. If the item is gone, restore from the phrase before you quit.",
+        ),
+        Check::new(
+            "Port",
+            port.map_err(|error| error.to_string()),
+            "Let local programs through your firewall, or start Purser with another --port.",
+        ),
+    ];
+    checks.extend(
+        futures::future::join_all(engine.links.iter().map(|link| examine_network(engine, link)))
+            .await
+            .concat(),
+    );
+    if engine.sandbox_url.is_none() {
+        let state = engine
+            .backup_problem
+            .lock()
+            .clone()
+            .map_or_else(|| Ok(format!("They go to {}.", backup::folder(engine).display())), Err);
+        checks.push(Check::new(
+            "Backups",
+            state,
+            "Make room on the disk, then run `purser backup`.",
+        ));
+    }
+    checks
+}
+
+async fn examine_network(engine: &Engine, link: &Link) -> Vec<Check> {
+    let name = link.name();
+    let head = async {
+        Ok::<_, Error>((link.verified().await?, link.node.block(BlockTag::Latest).await?).1)
+    }
+    .await;
+    let node = head.as_ref().map(|head| {
+        format!("It is at block {}, with the right chain, contracts and USDC.", head.number)
+    });
+    let mend = format!(
+        "Check your connection, or give it other addresses: `purser network set {name} --rpc URL`."
+    );
+    let mut checks =
+        vec![Check::new(format!("RPC of {name}"), node.map_err(|error| error.to_string()), &mend)];
+
+    if let Ok(head) = head {
+        let error = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .map_or(0, |since| since.as_secs())
+            .abs_diff(head.timestamp);
+        let clock = match error <= MAX_CLOCK_ERROR_SECS {
+            true => Ok("It agrees with the chain.".to_owned()),
+            false => Err(format!("It is {} away from the latest block.", words::roughly(error))),
+        };
+        checks.push(Check::new(
+            format!("Clock against {name}"),
+            clock,
+            "Turn on network time. If the clock is right, the RPC lags: use another.",
+        ));
+    }
+    let Ok(gas_key) = engine.gas_key().map(|key| key.address()) else { return checks };
+    let fund = format!("Send a little of the network's own coin to the gas key, {gas_key}.");
+    if let Some(relayer) = &link.relayer {
+        let terms = relayer
+            .terms()
+            .await
+            .map(|terms| format!("It answers, with fees from {} USDC.", terms.min_fee));
+        checks.push(Check::new(
+            format!("Relayer of {name}"),
+            terms.map_err(|error| error.to_string()),
+            &format!("Wait for it to come back, or do without. {fund}"),
+        ));
+    }
+    if let Ok(balance) = gas::read_balance(link, gas_key).await
+        && (link.relayer.is_none() || !balance.is_zero())
+    {
+        let holds = format!("It holds {}.", link.gas.balance().unwrap_or_default());
+        checks.push(Check::new(
+            format!("Gas key on {name}"),
+            if balance.is_zero() || link.gas.is_low() { Err(holds) } else { Ok(holds) },
+            &fund,
+        ));
+    }
+    checks
+}
+
+/// Proves the whole path with a throwaway card, where the money is worthless.
+pub(super) async fn live(
+    engine: &Arc<Engine>,
+    network: Option<&str>,
+    passphrase: Secret,
+) -> Result<Vec<Check>> {
+    let link = match network {
+        Some(name) => Some(engine.link(name)?),
+        None => engine.links.iter().find(|link| link.network.testnet),
+    };
+    let link = link.filter(|link| link.network.testnet).ok_or_else(|| {
+        Error::refused(Code::InvalidRequest, "The live check runs only on a test net. Add one with `purser network set base-sepolia`.")
+    })?;
+    let terms = Terms {
+        pay: Some(PayTerms {
+            lifetime: Some(Lifetime { amount: Usdc::whole(1) }),
+            ..PayTerms::default()
+        }),
+        expiry: Some(engine.now() + HOUR_SECS),
+        networks: Some(vec![link.name().to_owned()]),
+        over_limit: Some(OverLimit::Refuse),
+        ..Terms::default()
+    };
+    let prompt = propose::prepare(
+        engine,
+        Proposal::IssueCard { name: "Live check".to_owned(), terms },
+        Surface::Window,
+    )
+    .await?;
+    let issued = confirm::confirm(engine, &prompt.prompt_id, Some(passphrase)).await?;
+    let CardAccess { card_id, .. } =
+        serde_json::from_value(issued).map_err(|_| Error::Damaged("card"))?;
+    let id = engine.store.read(|db| cards::find(db, &card_id))?.id;
+
+    let agent =
+        CardHandle::new(Arc::clone(engine), id).used_by(Some("Purser's live check".to_owned()));
+    let paid = agent
+        .pay(Pay { to: LIVE_PAYEE, amount: LIVE_AMOUNT, network: None }, PayOptions::default())
+        .await;
+    let paid = paid.unwrap_or_else(|error| Refusal::from(error).into());
+    let payment = match (paid.status, paid.tx) {
+        (Status::Confirmed, Some(tx)) => Ok(format!("{LIVE_AMOUNT} USDC was paid in {tx}.")),
+        _ => Err(paid.message.unwrap_or_default()),
+    };
+
+    let mut changes = engine.store.changes();
+    engine.write(move |tx, engine| cards::revoke(tx, engine, &card_id)).await?;
+    let is_live = || engine.store.read(|db| grants::is_card_on_chain(db, id)).unwrap_or(true);
+    if payment.is_ok() {
+        let _ = tokio::time::timeout(REVOKE_PATIENCE, async {
+            while is_live() && changes.changed().await.is_ok() {}
+        })
+        .await;
+    }
+    let revocation = match is_live() {
+        false => Ok("The card is disabled on-chain.".to_owned()),
+        true => Err(link
+            .problems
+            .lock()
+            .chores
+            .clone()
+            .unwrap_or_else(|| "It has not landed yet.".to_owned())),
+    };
+    let mend = "Get test USDC from the faucet that `purser receive` names, and mend what `purser doctor` finds.";
+    Ok(vec![
+        Check::new(format!("Payment on {}", link.name()), payment, mend),
+        Check::new(format!("Revocation on {}", link.name()), revocation, mend),
+    ])
+}

@@ -1,0 +1,93 @@
+//! After a restore: finds the floats that only the phrase knows of, and ends the old machine's keys.
+
+use std::sync::Arc;
+
+use purser_chain::{BlockTag, Key};
+use purser_core::command::Proposal;
+use purser_core::view::Surface;
+use purser_core::{Secret, Usdc, words};
+
+use super::{confirm, desk, propose};
+use crate::chores::revocation::Snapshot;
+use crate::engine::Engine;
+use crate::store::floats::{Float, FloatState};
+use crate::store::tallies::{self, Sign};
+use crate::{Error, Result, blocking, reconcile};
+
+/// For resets that moved no nonce of the networks that are in use now.
+const SPARE_GENERATIONS: u64 = 2;
+const MAX_GENERATIONS: u64 = 100;
+
+/// Gives notes for the owner.
+pub(crate) async fn recover(
+    engine: &Arc<Engine>,
+    passphrase: Secret,
+    reset: bool,
+) -> Result<Vec<String>> {
+    let owner = desk::unseal_unchecked(engine, Some(passphrase.clone())).await?;
+    // Each reset moves a guardian's nonce on, and the generation with it.
+    let mut resets = SPARE_GENERATIONS;
+    for link in &engine.links {
+        reconcile::pass(engine, link).await?;
+        resets = resets
+            .saturating_add(Snapshot::at(engine, link, BlockTag::Latest).await?.nonces.guardian);
+    }
+    let generations = (0..=resets).rev().take(MAX_GENERATIONS as usize);
+    let payers = blocking(move || {
+        Ok::<Vec<Key>, Error>(generations.flat_map(|generation| owner.payers(generation)).collect())
+    })
+    .await?;
+    let addresses: Vec<_> = payers.iter().map(Key::address).collect();
+
+    let mut notes = Vec::new();
+    for link in &engine.links {
+        let balances = link.node.usdc_balances(&addresses, link.head_number().into()).await?;
+        let funded: Vec<(Key, Usdc)> = payers
+            .iter()
+            .zip(balances)
+            .filter(|(_, balance)| !balance.is_zero())
+            .map(|(payer, balance)| (payer.clone(), balance))
+            .collect();
+        let network = link.name().to_owned();
+        let found = engine.write(move |tx, engine| {
+            let mut found = Vec::new();
+            for (payer, balance) in funded {
+                let known = Float::by_payers(tx, [payer.address()].into())?
+                    .into_iter()
+                    .find(|float| float.network == network);
+                let float = match known {
+                    // A live card keeps its float, and what the books lack of it comes home when the card ends.
+                    Some(float) if float.state != FloatState::Closed => float,
+                    Some(float) => Float { state: FloatState::Recalled, ..float },
+                    None => Float {
+                        state: FloatState::Recalled,
+                        ..Float::create(tx, &engine.vault, &network, None, &payer)?
+                    },
+                };
+                let unbooked = balance - float.level(tx)?.balance - float.level(tx)?.incoming;
+                tallies::spend(tx, float.funded, Sign::Plus, unbooked, 0, engine.now())?;
+                found.extend((reset || float.state == FloatState::Recalled).then_some(balance));
+                float.save(tx)?;
+            }
+            engine.review_after(tx);
+            Ok(found)
+        });
+        let found = found.await?;
+        if !found.is_empty() {
+            let (floats, total) =
+                (words::counted(found.len() as u64, "float"), found.into_iter().sum::<Usdc>());
+            notes.push(format!("{total} USDC in {floats} on {} is on its way home.", link.name()));
+        }
+    }
+    if reset {
+        let prompt = propose::prepare(engine, Proposal::Reset, Surface::Window).await?;
+        confirm::confirm(engine, &prompt.prompt_id, Some(passphrase)).await?;
+        notes.push("All old cards and keys are being ended on-chain.".to_owned());
+    } else {
+        notes.push(
+            "The cards are frozen until you unfreeze them. If the old machine is in other hands, or cards were issued after this backup, reset the wallet."
+                .to_owned(),
+        );
+    }
+    Ok(notes)
+}

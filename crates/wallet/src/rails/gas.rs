@@ -1,0 +1,180 @@
+//! Submits through the gas key, a local key that holds only the network's own coin.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use alloy::primitives::utils::format_ether;
+use parking_lot::Mutex;
+use purser_chain::{GasPrice, Key, Transaction, U256};
+use purser_core::{Code, UnixTime};
+
+use crate::engine::Engine;
+use crate::link::Link;
+use crate::{Error, Result};
+
+/// Polls between two looks at a transaction, and looks before it counts as stuck.
+const POLLS_PER_LOOK: u32 = 4;
+const LOOKS_UNTIL_STUCK: u32 = 10;
+/// Below the cost of this many more sends, the owner is told.
+const LOW_SENDS: u64 = 5;
+const HANDOVER_SECS: u64 = 60;
+
+/// The gas key on one network.
+#[derive(Default)]
+pub(crate) struct GasState {
+    nonces: Mutex<Nonces>,
+    /// As last read, and what the last send could cost at most.
+    funds: Mutex<(Option<U256>, U256)>,
+}
+
+#[derive(Default)]
+struct Nonces {
+    mined: u64,
+    taken: BTreeSet<u64>,
+}
+
+pub(crate) struct GasQuote {
+    key: Key,
+    tx: Transaction,
+    limit: u64,
+    price: GasPrice,
+}
+
+impl GasState {
+    /// The lowest free one, so that a transaction which was given up, or lost in a crash, is
+    /// replaced and blocks nothing.
+    fn take_nonce(&self, mined: u64) -> u64 {
+        let mut nonces = self.nonces.lock();
+        // While others are in flight, a count read a moment ago may be out of date.
+        nonces.mined = if nonces.taken.is_empty() { mined } else { nonces.mined.max(mined) };
+        let nonce = (nonces.mined..).find(|nonce| !nonces.taken.contains(nonce)).unwrap_or(mined);
+        nonces.taken.insert(nonce);
+        nonce
+    }
+
+    fn free_nonce(&self, nonce: u64, mined: u64) {
+        let mut nonces = self.nonces.lock();
+        nonces.taken.remove(&nonce);
+        nonces.mined = nonces.mined.max(mined);
+    }
+
+    pub fn balance(&self) -> Option<String> {
+        self.funds.lock().0.map(coins)
+    }
+
+    /// Whether it is in use and about to run out.
+    pub fn is_low(&self) -> bool {
+        let (balance, cost) = *self.funds.lock();
+        balance.is_some_and(|balance| balance < cost * U256::from(LOW_SENDS))
+    }
+}
+
+fn coins(wei: U256) -> String {
+    format_ether(wei).trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+pub(crate) async fn read_balance(link: &Link, key: purser_chain::Address) -> Result<U256> {
+    let balance = link.node.native_balance(key).await?;
+    link.gas.funds.lock().0 = Some(balance);
+    Ok(balance)
+}
+
+/// The node sees the signed leaves, but only this key can redeem them.
+pub(super) async fn quote(link: &Link, key: Key, tx: Transaction) -> Result<GasQuote> {
+    let balance = read_balance(link, key.address()).await?;
+    let low = |needs: String| {
+        let (has, address, network) = (coins(balance), key.address(), link.name());
+        Error::refused(
+            Code::InsufficientFunds,
+            format!(
+                "The gas key has {has} of the coin of {network}{needs}. Send some to {address}."
+            ),
+        )
+    };
+    if balance.is_zero() {
+        return Err(low(String::new()));
+    }
+    let (limit, price) =
+        tokio::try_join!(link.node.gas_limit(key.address(), &tx), link.node.gas_price())?;
+    let cost = price.cost_of(limit);
+    link.gas.funds.lock().1 = cost;
+    if cost > balance {
+        return Err(low(format!(", and needs {}", coins(cost))));
+    }
+    Ok(GasQuote { key, tx, limit, price })
+}
+
+/// Broadcasts until it is mined or `deadline` has passed, and outbids itself while it is stuck.
+/// `is_wanted` says whether its effect is still missing, should another transaction take its nonce.
+pub(super) async fn submit(
+    link: &Link,
+    quote: GasQuote,
+    deadline: UnixTime,
+    is_wanted: impl Fn() -> bool,
+) -> Result<()> {
+    let GasQuote { key, tx, limit, mut price } = quote;
+    let (pause, mut failure) = (link.network.poll_interval * POLLS_PER_LOOK, None);
+    while link.clock.now() < deadline && is_wanted() {
+        let Ok(mut mined) = link
+            .node
+            .transaction_count(key.address())
+            .await
+            .inspect_err(|error| failure = Some(error.clone()))
+        else {
+            tokio::time::sleep(pause).await;
+            continue;
+        };
+        let (nonce, mut is_out, mut looks) = (link.gas.take_nonce(mined), false, 0);
+        while mined <= nonce && link.clock.now() < deadline {
+            if looks % LOOKS_UNTIL_STUCK == 0 || !is_out {
+                let is_underpriced =
+                    failure.as_ref().is_some_and(|error| error.to_string().contains("underpriced"));
+                if is_out || is_underpriced {
+                    price = price.outbid(link.node.gas_price().await.unwrap_or(price));
+                }
+                failure = link
+                    .node
+                    .broadcast(tx.signed(&key, link.network.chain_id, nonce, limit, price))
+                    .await
+                    .err();
+                is_out |= failure.is_none();
+            }
+            looks += 1;
+            tokio::time::sleep(pause).await;
+            mined = link.node.transaction_count(key.address()).await.unwrap_or(mined);
+        }
+        link.gas.free_nonce(nonce, mined);
+        if is_out {
+            return Ok(());
+        }
+    }
+    failure.map_or(Ok(()), |error| Err(error.into()))
+}
+
+/// Moves what an old gas key holds to the one in use, as a reset must leave nothing with old keys.
+pub(crate) async fn hand_over(engine: &Arc<Engine>, link: &Link, old: Key) -> Result<()> {
+    let balance = link.node.native_balance(old.address()).await?;
+    if balance.is_zero() {
+        return Ok(());
+    }
+    let mut tx = Transaction::paying(engine.gas_key()?.address(), U256::ONE);
+    let (limit, price, nonce) = tokio::try_join!(
+        link.node.gas_limit(old.address(), &tx),
+        link.node.gas_price(),
+        link.node.transaction_count(old.address())
+    )?;
+    // Rollups add a fee for data, which no gas price shows.
+    tx.value = balance.saturating_sub(price.cost_of(limit) * U256::from(2));
+    if tx.value.is_zero() {
+        return Ok(());
+    }
+    link.node.broadcast(tx.signed(&old, link.network.chain_id, nonce, limit, price)).await?;
+    let mined = async {
+        while link.node.transaction_count(old.address()).await.is_ok_and(|count| count <= nonce) {
+            tokio::time::sleep(link.network.poll_interval).await;
+        }
+    };
+    let _ = tokio::time::timeout(Duration::from_secs(HANDOVER_SECS), mined).await;
+    Ok(())
+}
