@@ -8,7 +8,7 @@ use tauri::{State, WebviewWindow};
 
 use crate::protocol::Request;
 use crate::shell::Shell;
-use crate::windows;
+use crate::{consent, windows};
 
 #[tauri::command]
 pub async fn call(
@@ -16,7 +16,12 @@ pub async fn call(
     shell: State<'_, Shell>,
     request: Request,
 ) -> Result<Value, Refusal> {
-    if window.label() != windows::MAIN && !is_for_approvals(&request) {
+    let is_permitted = match window.label() {
+        windows::MAIN => true,
+        windows::CONSENT => consent::permits(&request),
+        _ => is_for_approvals(&request),
+    };
+    if !is_permitted {
         return Err(Refusal::new(Code::InvalidRequest, "This window only answers requests."));
     }
     match request {

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use purser_core::command::Command;
 use purser_core::view::Surface;
 use purser_core::{Code, Refusal};
+use purser_service::Connections;
 use purser_wallet::Owner;
 use serde::de::DeserializeOwned;
 use tauri::AppHandle;
@@ -17,7 +18,7 @@ use crate::windows;
 #[derive(Clone)]
 pub struct Shell {
     pub app: AppHandle,
-    owner: Arc<OnceLock<Owner>>,
+    owner: Arc<OnceLock<(Owner, Connections)>>,
     startup: Arc<Mutex<Startup>>,
     recoveries: mpsc::Sender<Recovery>,
 }
@@ -38,8 +39,8 @@ impl Shell {
         windows::announce_change(self);
     }
 
-    pub fn set_ready(&self, owner: Owner) {
-        self.owner.get_or_init(|| owner);
+    pub fn set_ready(&self, owner: Owner, connections: Connections) {
+        self.owner.get_or_init(|| (owner, connections));
         self.set_startup(Startup::Ready);
     }
 
@@ -55,7 +56,8 @@ impl Shell {
 
     pub async fn run(&self, command: Command, from: Surface) -> Result<serde_json::Value, Refusal> {
         let not_open = || Refusal::new(Code::WalletLocked, "The wallet is not open yet.");
-        self.owner.get().ok_or_else(not_open)?.run(command, from).await
+        let (owner, connections) = self.owner.get().ok_or_else(not_open)?;
+        connections.run(owner, command, from, None).await
     }
 
     pub async fn read<T: DeserializeOwned>(&self, command: Command) -> Result<T, Refusal> {

@@ -10,6 +10,7 @@ use tauri::async_runtime::spawn;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::consent::ConsentWatch;
 use crate::notification::Notifier;
 use crate::protocol::{Recovery, Startup};
 use crate::shell::Shell;
@@ -32,7 +33,7 @@ pub async fn run(
         Ok(instance) => {
             spawn(raise_on_request(shell.clone(), instance.raise_requests()));
             if let Some(service) = start(&shell, &instance, port, &mut recoveries).await {
-                shell.set_ready(service.owner());
+                shell.set_ready(service.owner(), instance.connections());
                 return follow(&shell, service.owner().changes()).await;
             }
         }
@@ -101,6 +102,7 @@ async fn follow(shell: &Shell, mut changes: watch::Receiver<()>) {
         .inspect_err(|error| tracing::warn!(%error, "there is no tray; the window stays"))
         .ok();
     let mut notifier = Notifier::new(shell.clone());
+    let mut consents = ConsentWatch::default();
     loop {
         let began = Instant::now();
         changes.mark_unchanged();
@@ -113,6 +115,7 @@ async fn follow(shell: &Shell, mut changes: watch::Receiver<()>) {
             }
             Err(refusal) => tracing::warn!(%refusal, "could not read the wallet"),
         }
+        consents.update(shell).await;
         windows::announce_change(shell);
         sleep((began.elapsed() * PAUSE_PER_WORK).clamp(MIN_PAUSE, MAX_PAUSE)).await;
 

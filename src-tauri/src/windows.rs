@@ -9,11 +9,16 @@ use crate::shell::Shell;
 use crate::{notification, tray};
 
 pub const MAIN: &str = "main";
+pub const CONSENT: &str = "consent";
 const APPROVAL: &str = "approval";
 
 /// Shows `route` in the window that it belongs to.
 pub fn open(shell: &Shell, route: &Route) {
-    let label = if matches!(route, Route::ApprovalWindow(_)) { APPROVAL } else { MAIN };
+    let label = match route {
+        Route::ApprovalWindow(_) => APPROVAL,
+        Route::Consent => CONSENT,
+        _ => MAIN,
+    };
     let shown = match shell.app.get_webview_window(label) {
         Some(window) => window
             .eval(format!("location.hash = {}", serde_json::json!(route.to_string())))
@@ -39,6 +44,13 @@ pub fn ensure_approval_window(shell: &Shell) {
     }
 }
 
+/// Likewise, as the owner may be issuing a card in it.
+pub fn ensure_consent_window(shell: &Shell) {
+    if shell.app.get_webview_window(CONSENT).is_none_or(|window| bring_forward(&window).is_err()) {
+        open(shell, &Route::Consent);
+    }
+}
+
 pub fn announce_change(shell: &Shell) {
     for window in shell.app.webview_windows().values() {
         // This fails only for a window that is closing.
@@ -57,6 +69,9 @@ fn create(shell: &Shell, label: &str, route: &Route) -> tauri::Result<()> {
         WebviewWindowBuilder::new(&shell.app, label, page).on_navigation(is_own_page).center();
     let window = match label {
         MAIN => window.title("Purser").inner_size(1080.0, 760.0).min_inner_size(480.0, 480.0),
+        CONSENT => {
+            window.title("Purser sign-in").inner_size(620.0, 720.0).min_inner_size(420.0, 480.0)
+        }
         _ => window
             .title("Purser approval")
             .inner_size(460.0, 640.0)

@@ -41,7 +41,7 @@ pub fn MainWindow() -> impl IntoView {
     });
 
     let screen = move || match store.route.get() {
-        Route::Home => view! { <HomePage /> }.into_any(),
+        Route::Home | Route::Consent => view! { <HomePage /> }.into_any(),
         Route::NewCard => view! { <NewCardPage /> }.into_any(),
         Route::Card(id) => view! { <CardPage id /> }.into_any(),
         Route::EditCard(id) => view! { <EditCardPage id /> }.into_any(),

@@ -15,6 +15,7 @@ use leptos::task::spawn_local;
 
 use crate::protocol::{Request, Startup};
 use crate::route::Route;
+use crate::screens::consent::ConsentWindow;
 use crate::screens::startup::{Starting, Stopped};
 use crate::store::Store;
 
@@ -27,6 +28,7 @@ fn main() {
 fn App() -> impl IntoView {
     let store = Store::provide();
     let is_approval_window = matches!(store.route.get_untracked(), Route::ApprovalWindow(_));
+    let is_consent_window = store.route.get_untracked() == Route::Consent;
     let reported = RwSignal::new(Startup::Starting);
     let startup = Memo::new(move |_| reported.get());
     Effect::new(move || {
@@ -47,6 +49,7 @@ fn App() -> impl IntoView {
             view! { <Stopped title message recoveries /> }.into_any()
         }
         Startup::Ready if is_approval_window => view! { <frame::ApprovalWindow /> }.into_any(),
+        Startup::Ready if is_consent_window => view! { <ConsentWindow /> }.into_any(),
         Startup::Ready => view! { <frame::MainWindow /> }.into_any(),
     };
     view! { {content} <widgets::Notices /> }

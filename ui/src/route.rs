@@ -21,6 +21,8 @@ pub enum Route {
     RevokeAll,
     /// The whole of the small approval window.
     ApprovalWindow(Option<PaymentId>),
+    /// The whole of the consent window.
+    Consent,
 }
 
 impl fmt::Display for Route {
@@ -38,6 +40,7 @@ impl fmt::Display for Route {
             Self::Settings => ("settings", String::new()),
             Self::RevokeAll => ("revoke-all", String::new()),
             Self::ApprovalWindow(id) => ("approve", optional(id)),
+            Self::Consent => ("consent", String::new()),
         };
         write!(f, "#{screen}/{id}")
     }
@@ -60,6 +63,7 @@ impl FromStr for Route {
             "settings" => Self::Settings,
             "revoke-all" => Self::RevokeAll,
             "approve" => Self::ApprovalWindow(id.parse().ok()),
+            "consent" => Self::Consent,
             _ => return Err(()),
         })
     }

@@ -58,7 +58,7 @@ pub fn ApprovalQueue() -> impl IntoView {
 }
 
 /// False for a moment after the request appears, and again whenever the window comes forward.
-fn armed() -> Memo<bool> {
+pub fn armed() -> Memo<bool> {
     let delays_running = RwSignal::new(0_u32);
     let delay = move || {
         *delays_running.write() += 1;
@@ -138,7 +138,7 @@ fn Request(request: Approval) -> impl IntoView {
 }
 
 /// The second half of a double click would land on the next request.
-fn is_repeat(click: &ev::MouseEvent) -> bool {
+pub fn is_repeat(click: &ev::MouseEvent) -> bool {
     click.detail() > 1
 }
 

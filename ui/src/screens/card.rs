@@ -6,6 +6,7 @@ use purser_core::decide::CardStatus;
 use purser_core::text;
 use purser_core::view::{CardAccess, CardDetail, CardView};
 
+use super::grants::{Grants, last_use};
 use super::ledger::Payments;
 use crate::format;
 use crate::route::Route;
@@ -43,7 +44,10 @@ fn CardSheet(detail: Memo<CardDetail>) -> impl IntoView {
         <div class="card-columns">
             <div>
                 <CardFace card />
-                <dl class="panel facts">{move || usage(&card.read())}</dl>
+                <dl class="panel facts">
+                    {move || usage(&card.read())}
+                    {move || last_use(detail.read().last_used.clone())}
+                </dl>
             </div>
             <section class="panel">
                 <h2>"Terms"</h2>
@@ -60,6 +64,7 @@ fn CardSheet(detail: Memo<CardDetail>) -> impl IntoView {
         <Show when=move || !cards.children(&id.read_value()).is_empty()>
             <section class="panel"><h2>"Sub-cards"</h2><SubcardTree parent=id.get_value() /></section>
         </Show>
+        <Grants card=id.get_value() />
         <div class="section-header"><h2>"Payments"</h2></div>
         <Payments card=Some(id.get_value()) page_size=PAGE_SIZE paged=true />
     }
@@ -105,7 +110,7 @@ fn Controls(card: Memo<CardView>) -> impl IntoView {
                     <Icon glyph=icon::FROST />
                     {move || if status.get() == CardStatus::Frozen { "Unfreeze" } else { "Freeze" }}
                 </button>
-                <a class="button" href=Route::Connect(id()).to_string()>"Reveal token"</a>
+                <a class="button" href=Route::Connect(id()).to_string()>"Connect an agent"</a>
                 <button on:click=move |_| rotating.set(true)>"Rotate token"</button>
             </Show>
             <a class="button" href=Route::EditCard(id()).to_string()>"Edit terms"</a>
@@ -114,7 +119,7 @@ fn Controls(card: Memo<CardView>) -> impl IntoView {
         <Question
             open=rotating
             title="Rotate this card's token?"
-            detail="The old token stops working at once, so each agent that uses the card needs the new one. Terms and history stay."
+            detail="The old token stops working at once, and Purser puts the new one into the entries that it wrote. Restart those agents; any other needs the new token from you. Terms and history stay."
             verb="Rotate"
             on_yes=rotate
         />
