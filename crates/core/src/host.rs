@@ -83,7 +83,10 @@ impl FromStr for HostPattern {
     /// Takes a pasted URL too, and keeps its host and port.
     fn from_str(typed: &str) -> Result<Self, HostError> {
         let typed = typed.trim();
-        let rest = typed.split_once("://").map_or(typed, |(_, rest)| rest);
+        // A URL further on, in the query say, is not the one that was meant.
+        let is_scheme = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let with_scheme = typed.split_once("://").filter(|(scheme, _)| is_scheme(scheme));
+        let rest = with_scheme.map_or(typed, |(_, rest)| rest);
         let (subdomains, rest) = match rest.strip_prefix("*.") {
             Some(rest) => (true, rest),
             None => (false, rest),
@@ -94,6 +97,7 @@ impl FromStr for HostPattern {
         if !url.username().is_empty()
             || !(1..=253).contains(&name.len())
             || !name.bytes().all(well_formed)
+            || url.domain().is_some_and(|domain| domain.contains(".."))
             || (subdomains && url.domain().is_none())
         {
             return Err(HostError);
