@@ -22,7 +22,8 @@ export function assertLedgerEqualsChain(wallet, chain) {
  * @param {import("./chain.mjs").Chain} chain
  */
 async function compare(wallet, chain) {
-  const rows = await wallet.ledger();
+  // What a phone paid was never the account's.
+  const rows = (await wallet.ledger()).filter((row) => !row.paid_from);
   const open = rows.filter((row) => row.status === "pending");
   assert.deepEqual(open, [], "payments are still open");
   const confirmed = rows.filter((row) => row.status === "confirmed");

@@ -93,6 +93,7 @@ pub fn payee(payment: &PaymentView) -> String {
         Some(PaymentKind::Upgrade) => "Account set-up",
         Some(PaymentKind::TopUp) => "Float top-up",
         Some(PaymentKind::Sweep) => "Float returned",
+        Some(PaymentKind::Fund) => "Funds from your phone",
         Some(PaymentKind::Revoke) => "On-chain revocation",
         Some(PaymentKind::CardRequest) => "Single-use card",
         _ => {
@@ -108,6 +109,7 @@ pub fn payee(payment: &PaymentView) -> String {
 pub fn approver(surface: Surface) -> &'static str {
     match surface {
         Surface::Window => "You, in the window",
+        Surface::Phone => "You, on your phone",
         Surface::Tray => "You, from the tray",
         Surface::Notification => "You, from a notification",
         Surface::CommandLine => "You, on the command line",

@@ -1,8 +1,9 @@
 use alloy::primitives::{Address, B256, Bytes, U256};
 use alloy::sol_types::{Eip712Domain, SolStruct, eip712_domain};
-use purser_core::{UnixTime, Usdc};
+use purser_core::{Addr, UnixTime, Usdc};
+use serde_json::{Value, json};
 
-use crate::{Execution, Key, Network, Proof, contracts};
+use crate::{Execution, Key, Network, Proof, TypedData, contracts};
 
 alloy::sol! {
     struct TransferWithAuthorization {
@@ -34,15 +35,35 @@ impl TransferAuthorization {
 
     pub fn sign(&self, payer: &Key, network: &Network) -> Bytes {
         let domain = usdc_domain(network, &network.usdc_name);
-        let message = TransferWithAuthorization {
+        payer.sign_digest(self.message().eip712_signing_hash(&domain))
+    }
+
+    /// For another wallet to sign.
+    pub fn typed_data(&self, network: &Network) -> TypedData {
+        TypedData::new(&usdc_domain(network, &network.usdc_name), &self.message(), self.fields())
+    }
+
+    /// As wallets and sellers spell it.
+    pub fn fields(&self) -> Value {
+        json!({
+            "from": Addr(self.from),
+            "to": Addr(self.to),
+            "value": self.amount.atoms().to_string(),
+            "validAfter": "0",
+            "validBefore": self.valid_before.to_string(),
+            "nonce": self.nonce,
+        })
+    }
+
+    fn message(&self) -> TransferWithAuthorization {
+        TransferWithAuthorization {
             from: self.from,
             to: self.to,
             value: U256::from(self.amount.atoms()),
             validAfter: U256::ZERO,
             validBefore: U256::from(self.valid_before),
             nonce: self.nonce,
-        };
-        payer.sign_digest(message.eip712_signing_hash(&domain))
+        }
     }
 
     /// Signs it, and gives the call that submits it.

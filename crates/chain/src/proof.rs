@@ -9,7 +9,7 @@ use alloy::sol_types::SolEvent;
 use serde::{Deserialize, Serialize};
 
 use crate::contracts::{self, AuthorizationUsed, IncreasedCount, MANAGER, enforcer};
-use crate::{Block, BlockTag, Error, Node};
+use crate::{Block, BlockTag, Error, Node, OutsideTransfer};
 
 /// Nodes refuse long lists of topics.
 pub(crate) const TOPICS_PER_QUERY: usize = 200;
@@ -23,6 +23,7 @@ pub enum Proof {
         payer: Address,
         nonce: B256,
     },
+    Outside(OutsideTransfer),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +47,10 @@ impl Node {
                 )
                 .await
             }
+            Proof::Outside(transfer) => {
+                let blocks = transfer.after_block..=self.block(at).await?.number;
+                Ok(!self.landings([proof], blocks).await?.is_empty())
+            }
         }
     }
 
@@ -55,11 +60,12 @@ impl Node {
         proofs: impl IntoIterator<Item = Proof>,
         blocks: RangeInclusive<u64>,
     ) -> Result<HashMap<Proof, Landing>, Error> {
-        let (mut leaves, mut payers) = (Vec::new(), BTreeSet::new());
+        let (mut leaves, mut payers, mut outside) = (Vec::new(), BTreeSet::new(), Vec::new());
         for proof in proofs {
             match proof {
                 Proof::Leaf(hash) => leaves.push(hash),
                 Proof::Authorization { payer, .. } => _ = payers.insert(payer.into_word()),
+                Proof::Outside(transfer) => outside.push(transfer),
             }
         }
         let within = || Filter::new().from_block(*blocks.start()).to_block(*blocks.end());
@@ -77,13 +83,14 @@ impl Node {
                 .event_signature(AuthorizationUsed::SIGNATURE_HASH)
                 .topic1(payers.to_vec())
         });
+        let outside_filters = outside.iter().map(|transfer| transfer.within(within(), self.usdc));
 
         let mut found = HashMap::new();
         let mut block_times = HashMap::new();
-        for filter in leaf_filters.chain(payer_filters).collect::<Vec<_>>() {
+        for filter in leaf_filters.chain(payer_filters).chain(outside_filters).collect::<Vec<_>>() {
             for log in self.request::<Vec<Log>>("eth_getLogs", (filter,)).await? {
                 let (Some(proof), Some(tx), Some(number), Some(hash), false) = (
-                    proven_by(&log),
+                    proven_by(&log, &outside),
                     log.transaction_hash,
                     log.block_number,
                     log.block_hash,
@@ -96,19 +103,20 @@ impl Node {
                     None => self.block(number.into()).await?.timestamp,
                 };
                 block_times.insert(number, timestamp);
-                found.insert(proof, Landing { tx, block: Block { number, hash, timestamp } });
+                let block = Block { number, hash, timestamp };
+                found.entry(proof).or_insert(Landing { tx, block });
             }
         }
         Ok(found)
     }
 }
 
-fn proven_by(log: &Log) -> Option<Proof> {
+fn proven_by(log: &Log, outside: &[OutsideTransfer]) -> Option<Proof> {
     match *log.topics() {
         [IncreasedCount::SIGNATURE_HASH, _, _, hash] => Some(Proof::Leaf(hash)),
         [AuthorizationUsed::SIGNATURE_HASH, payer, nonce] => {
             Some(Proof::Authorization { payer: Address::from_word(payer), nonce })
         }
-        _ => None,
+        _ => outside.iter().copied().find(|it| it.is_proven_by(log)).map(Proof::Outside),
     }
 }

@@ -84,6 +84,9 @@ pub enum Ask {
         #[arg(long, conflicts_with_all = ["payment_id", "freeze"])]
         all: bool,
     },
+    /// Pair a phone wallet, and fund, pay and approve from it
+    #[command(subcommand)]
+    Phone(crate::phone::PhoneAction),
     /// List payments, newest first
     Ledger {
         /// Only this card and its sub-cards

@@ -20,6 +20,7 @@ pub async fn run(mut session: Session, request: Ask) -> anyhow::Result<()> {
     match request {
         Ask::Status => session.print(Command::Status, show::status).await,
         Ask::Card(action) => card(session, action).await,
+        Ask::Phone(action) => crate::phone::run(session, action).await,
         Ask::Approvals => {
             session
                 .print(Command::Approvals, |waiting: &Vec<Approval>| show::approvals(waiting))
@@ -87,7 +88,9 @@ async fn card(mut session: Session, action: CardAction) -> anyhow::Result<()> {
         CardAction::Revoke { card } => {
             session.print(Command::Revoke { card }, show::card_state).await
         }
-        CardAction::Rotate { card } => session.print(Command::Rotate { card }, crate::connect::rotated).await,
+        CardAction::Rotate { card } => {
+            session.print(Command::Rotate { card }, crate::connect::rotated).await
+        }
         CardAction::Reveal { card } => session.print(Command::Reveal { card }, show::access).await,
         CardAction::Edit { card, name, terms } => {
             let current = session.run::<CardDetail>(Command::Card { card }).await?.card;

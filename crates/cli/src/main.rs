@@ -7,6 +7,7 @@ mod connect;
 mod ledger;
 mod oauth;
 mod output;
+mod phone;
 mod serve;
 mod session;
 mod show;

@@ -189,6 +189,8 @@ pub fn approvals(waiting: &[Approval]) -> String {
         rows.extend(
             request.reasons.iter().map(|reason| ["Because".to_owned(), reason.message.clone()]),
         );
+        let phone = request.phone.iter().filter_map(crate::phone::part_in_words);
+        rows.extend(phone.map(|words| ["Phone".to_owned(), words]));
         rows.extend(
             request.memo.iter().map(|memo| ["Agent says".to_owned(), format!("\"{memo}\"")]),
         );
@@ -213,9 +215,9 @@ pub fn ledger(payments: &[PaymentView]) -> String {
             or_dash(payment.created_at.map(time)),
             or_dash(payment.payment_id),
             or_dash(payment.card_name.as_ref()),
-            name(payment.kind),
+            name(payment.kind) + payment.paid_from.map_or("", |_| ", from the phone"),
             or_dash(payment.to.map(|to| to.short())),
-            or_dash(payment.amount),
+            or_dash(payment.paid_from.and(payment.moved).or(payment.amount)),
             or_dash(payment.fee),
             if undelivered { "paid, not delivered".to_owned() } else { name(payment.state) },
             payment.memo.as_deref().map(|memo| text::excerpt(memo, MEMO_CHARS)).unwrap_or_default(),

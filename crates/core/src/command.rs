@@ -1,7 +1,10 @@
 //! Everything that the owner can ask of the wallet, from any surface.
 
+pub mod phone;
+
 use serde::{Deserialize, Serialize};
 
+use self::phone::{PhoneCommand, PhoneProposal};
 use crate::agents::{HostCommand, OAuthCommand};
 use crate::view::Limits;
 use crate::wallets::{WalletCommand, WalletsCommand};
@@ -90,6 +93,7 @@ pub enum Command {
         card: String,
     },
 
+    Phone(PhoneCommand),
     Wallet(WalletCommand),
     /// Answered by the service.
     Wallets(WalletsCommand),
@@ -128,6 +132,7 @@ pub enum Proposal {
         amount: Option<Usdc>,
         network: Option<String>,
     },
+    Phone(PhoneProposal),
     /// Sends the revocations that the guardian could not.
     FinishRevoking,
     /// Revokes every card, and replaces the guardian, the allowance and every token.

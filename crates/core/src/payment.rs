@@ -102,6 +102,8 @@ pub enum PaymentKind {
     Withdraw,
     /// Spending that the chain shows and Purser did not make.
     Unknown,
+    /// A transfer from the paired phone into the account.
+    Fund,
 }
 
 impl PaymentKind {
@@ -120,4 +122,6 @@ pub enum Rail {
     Float,
     /// A delegation that the seller redeems.
     Delegated,
+    /// The paired phone's own funds, which are no part of the account's books.
+    Phone,
 }

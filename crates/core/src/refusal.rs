@@ -44,6 +44,7 @@ pub enum Code {
     // Only the owner meets the rest.
     PassphraseRequired,
     WrongPassphrase,
+    PhoneRequired,
     /// Stored data no longer matches what the owner authenticated.
     Tampered,
 }

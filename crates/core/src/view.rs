@@ -4,6 +4,7 @@ use alloy_primitives::B256;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::LastUse;
+use crate::command::phone::PhonePart;
 use crate::decide::CardStatus;
 use crate::narrow;
 use crate::wallets::{Deposit, NetworkBalance};
@@ -47,6 +48,8 @@ sparse! {
         to: Addr,
         network: String,
         rail: Rail,
+        /// The phone's address, where the money was the phone's and not the account's.
+        paid_from: Addr,
         tx: B256,
         explorer_url: String,
         #[serde(rename = "final")]
@@ -124,6 +127,7 @@ pub enum Surface {
     Tray,
     Notification,
     CommandLine,
+    Phone,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -250,6 +254,7 @@ pub struct Approval {
     pub payee: PayeeHistory,
     /// True above what the allowance has left; a click then opens the window.
     pub needs_passphrase: bool,
+    pub phone: Option<PhonePart>,
     pub created_at: UnixTime,
     pub lapses_at: UnixTime,
 }
@@ -286,6 +291,7 @@ pub struct WalletStatus {
     pub approvals_waiting: u64,
     /// True from "revoke all" until it lands on-chain.
     pub revoking_all: bool,
+    pub floats_going_home: bool,
     /// What is wrong and what to do about it: an unreachable chain, a stuck revocation.
     pub problems: Vec<String>,
     /// The totals above leave test nets out, unless the wallet uses nothing else.

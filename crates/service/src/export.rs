@@ -8,7 +8,7 @@ use purser_core::view::PaymentView;
 use serde_json::{Value, json};
 
 /// After `time`, each is a field of a payment's JSON.
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 17] = [
     "payment_id",
     "kind",
     "state",
@@ -24,6 +24,7 @@ const COLUMNS: [&str; 16] = [
     "tx",
     "client",
     "approved_by",
+    "paid_from",
     "delivered",
 ];
 /// Without it, Excel reads the file in the system's legacy encoding.

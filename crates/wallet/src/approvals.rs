@@ -12,7 +12,7 @@ use crate::engine::Engine;
 use crate::store::cards::{self, Card};
 use crate::store::payments::{self, Consent, Funding, Payment};
 use crate::store::{Tx, sellers};
-use crate::{Error, Result, books, rails};
+use crate::{Error, Result, books, phone, rails};
 
 const LAPSE_SECS: u64 = 15 * 60;
 /// How long a denied request cannot ask again.
@@ -50,7 +50,8 @@ pub(crate) fn ask(
         return refuse("Too many requests wait for the owner already. Wait for their answers.");
     }
     payment.detail.reasons = reasons;
-    payment.detail.approval = None;
+    (payment.detail.approval, payment.detail.phone) = (None, None);
+    phone::approval::forward_after(tx, engine);
     payment.detail.due_at = case.now + LAPSE_SECS;
     payment.enter(PaymentState::AwaitingApproval, case.now);
     engine.review_after(tx);
@@ -66,7 +67,7 @@ pub(crate) fn list(db: &Connection, engine: &Engine) -> Result<Vec<Approval>> {
 pub(crate) fn view(db: &Connection, engine: &Engine, payment: Payment) -> Result<Approval> {
     let (card, to) = payment.card.zip(payment.to).ok_or(Error::Damaged("payment"))?;
     let (card_id, card_name) = Card::label(db, card)?;
-    let host = payment.host();
+    let (host, needs_passphrase) = (payment.host(), needs_passphrase(db, engine, &payment)?);
     Ok(Approval {
         payment_id: payment.id,
         kind: payment.kind,
@@ -75,7 +76,8 @@ pub(crate) fn view(db: &Connection, engine: &Engine, payment: Payment) -> Result
         amount: payment.amount,
         fee: payment.fee,
         to,
-        needs_passphrase: needs_passphrase(db, engine, &payment)?,
+        needs_passphrase,
+        phone: phone::approval::part(db, &payment, needs_passphrase)?,
         payee: sellers::history(db, to, host.as_ref())?,
         origin: host.map(|host| host.to_string()),
         network: payment.network,
@@ -109,6 +111,16 @@ pub(crate) fn waiting(db: &Connection, engine: &Engine, id: PaymentId) -> Result
     Err(Error::refused(Code::InvalidRequest, outcome))
 }
 
+pub(crate) fn check_shown(payment: &Payment, shown: Usdc) -> Result<()> {
+    if payment.amount != shown {
+        return Err(Error::refused(
+            Code::InvalidRequest,
+            "This request is not for the amount that was shown. Look at it again.",
+        ));
+    }
+    Ok(())
+}
+
 /// The owner's answer to one request.
 #[derive(Clone, Copy)]
 pub(crate) struct Yes {
@@ -126,12 +138,8 @@ pub(crate) fn approve(
     funding: Funding,
 ) -> Result<Payment> {
     let mut payment = waiting(tx, engine, yes.id)?;
-    if payment.amount != yes.amount {
-        return Err(Error::refused(
-            Code::InvalidRequest,
-            "This request is not for the amount that was shown. Look at it again.",
-        ));
-    }
+    check_shown(&payment, yes.amount)?;
+    phone::approval::check_signed(tx, &payment)?;
     if funding == Funding::Allowance && needs_passphrase(tx, engine, &payment)? {
         return Err(Error::refused(
             Code::PassphraseRequired,

@@ -91,7 +91,6 @@ pub(crate) fn close_unsigned(
     release(tx, payment)?;
     payment.fee = Usdc::ZERO;
     payment.detail.problem = problem;
-    payment.detail.sealed_request = None;
     close(tx, engine, payment, state)
 }
 
@@ -183,6 +182,7 @@ fn close(
             engine.review_after(tx);
         }
     }
+    payment.detail.sealed_request = None;
     payment.enter(state, engine.now());
     payment.save(tx)
 }

@@ -86,6 +86,7 @@ impl<'a> Case<'a> {
         }
         let shortfall = match decision {
             Decision::Refuse(_) => None,
+            Decision::Ask(_) if crate::phone::pay::could_cover(self.db, payment)? => None,
             Decision::Ask(_) => self.lacks_funds(payment, payment.amount + cost.fee)?,
             Decision::Allow => {
                 self.lacks_funds(payment, cost.draw)?.or(self.lacks_allowance(payment, cost.draw)?)

@@ -20,6 +20,7 @@ use crate::link::Link;
 use crate::owner::Desk;
 use crate::owner::networks::{self, Networks};
 use crate::owner::setup::Founding;
+use crate::phone::{self, Phone};
 use crate::store::accounts::Account;
 use crate::store::settings::Setting;
 use crate::store::{DATABASE, Store, Tx};
@@ -35,6 +36,7 @@ pub(crate) struct Engine {
     pub links: Vec<Arc<Link>>,
     pub callers: Arc<Callers>,
     pub desk: Desk,
+    pub phone: Phone,
     pub agents: Agents,
     pub fetcher: Fetcher,
     pub mcp_port: u16,
@@ -107,6 +109,7 @@ impl Engine {
             links: links.collect::<Result<_>>()?,
             callers,
             desk: Desk::default(),
+            phone: Phone::default(),
             agents: Agents::default(),
             fetcher: Fetcher::new(mcp_port),
             mcp_port,
@@ -124,6 +127,7 @@ impl Engine {
 
         reconcile::recall_open_payments(&engine)?;
         engine.write(rails::resume_reserved).await?;
+        phone::resume(&engine)?;
         engine.spawn(lifecycle::keep_deadlines(Arc::clone(&engine)));
         if engine.sandbox_url.is_none() {
             engine.spawn(backup::keep_current(Arc::clone(&engine)));

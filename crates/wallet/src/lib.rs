@@ -20,6 +20,7 @@ mod keys;
 mod lifecycle;
 mod link;
 mod owner;
+mod phone;
 mod rails;
 mod reconcile;
 mod risk;

@@ -76,14 +76,7 @@ impl Offer {
         signature: &Bytes,
         payment_id: &str,
     ) -> Credentials {
-        let fields = json!({
-            "from": Addr(authorization.from),
-            "to": Addr(authorization.to),
-            "value": authorization.amount.atoms().to_string(),
-            "validAfter": "0",
-            "validBefore": authorization.valid_before.to_string(),
-            "nonce": authorization.nonce,
-        });
+        let fields = authorization.fields();
         let payload = match &*self.protocol {
             Protocol::X402(_) => json!({ "signature": signature, "authorization": fields }),
             Protocol::Mpp(_) => {

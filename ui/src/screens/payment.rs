@@ -45,6 +45,7 @@ fn summary(payment: PaymentView) -> impl IntoView {
     let rows = [
         payment.created_at.map(|time| fact("Time", format::exact_moment(time))),
         card.map(|card| fact("Card", card)),
+        payment.paid_from.map(|from| fact("From", code(from))),
         payment.to.map(|to| fact("To", code(to))),
         visible(&payment.url).map(|url| fact("Address asked", code(url))),
         payment.fee.map(|fee| fact("Fee", format::usdc(fee))),
@@ -91,6 +92,7 @@ fn state_words(state: PaymentState) -> &'static str {
 fn rail_words(rail: Rail) -> &'static str {
     match rail {
         Rail::Transfer => "A transfer from your account",
+        Rail::Phone => "Your phone, from its own funds",
         Rail::Float => "The card's float",
         Rail::Delegated => "A delegation that the seller redeems",
     }

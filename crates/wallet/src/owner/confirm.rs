@@ -143,6 +143,9 @@ fn apply(
             }
             reply(status::view(tx, engine)?)
         }
+        (Action::Phone(change), pen) => {
+            super::phone::apply(tx, engine, change, pen.map(|pen| &mut pen.manifest))
+        }
         _ => Err(Error::refused(Code::PassphraseRequired, "This needs the wallet's passphrase.")),
     }
 }
@@ -341,6 +344,7 @@ impl Pen {
     fn reset(mut self, tx: &Tx<'_>, engine: &Arc<Engine>) -> Result<()> {
         cards::revoke_all(tx, engine)?;
         replace_all_tokens(tx, &engine.vault)?;
+        crate::phone::pairing::forget(tx, engine)?;
         let allowance = Allowance::load(tx)?;
         Allowance { daily_cap: allowance.daily_cap.min(self.manifest.allowance_cap), ..allowance }
             .save(tx)?;

@@ -42,6 +42,7 @@ pub(super) enum Action {
         to: Addr,
         amount: Option<Usdc>,
     },
+    Phone(super::phone::Change),
     FinishRevoking,
     Reset,
 }

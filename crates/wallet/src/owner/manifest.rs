@@ -23,6 +23,8 @@ pub(super) struct Manifest {
     /// The most that the allowance may be renewed at.
     pub allowance_cap: Usdc,
     pub networks: Vec<NetworkSetting>,
+    /// The pinned address.
+    pub phone: Option<Address>,
     /// Every delegation that has not been seen dead under the passphrase.
     delegations: Vec<Entry>,
 }
@@ -66,6 +68,7 @@ impl Manifest {
             cards_issued: 0,
             allowance_cap,
             networks: Vec::new(),
+            phone: None,
             delegations: Vec::new(),
         }
     }
@@ -87,6 +90,9 @@ impl Manifest {
             return Err(tampered("The list of networks"));
         }
         let ended = engine.store.read(|db| {
+            if crate::phone::Pin::load(db)?.0 != manifest.phone {
+                return Err(tampered("The phone's pinned address"));
+            }
             let mut ended = Vec::new();
             for entry in &manifest.delegations {
                 let grant = Grant::find(db, entry.id)?.filter(|grant| Entry::of(grant) == *entry);

@@ -8,6 +8,7 @@ mod drafts;
 mod manifest;
 pub(crate) mod networks;
 mod oauth;
+mod phone;
 mod propose;
 pub(crate) mod recovery;
 pub(crate) mod setup;
@@ -77,6 +78,7 @@ impl Owner {
             | Command::Reveal { .. }
             | Command::TryIt { .. } => true,
             Command::OAuth(command) => matches!(command, OAuthCommand::Allow { .. }),
+            Command::Phone(command) => command.loosens(),
             Command::SetLimits(new) => new.is_looser_than(&self.0.store.read(Limits::load)?),
             // A prompt says for itself whether it takes the passphrase.
             Command::Prepare(_)
@@ -106,6 +108,7 @@ impl Owner {
                 status::refresh(engine).await;
                 self.read(status::view).await
             }
+            Command::Phone(command) => self.phone(command).await,
             Command::Wallet(command) => self.wallet(command).await,
             Command::Wallets(_) => Err(Error::refused(
                 Code::InvalidRequest,

@@ -25,10 +25,10 @@ const APPROVAL_GRANT_SECS: u64 = 30 * 60;
 /// Room for the fee to rise between the request and the send.
 const FEE_HEADROOM: u64 = 3;
 
-struct Proposed {
-    title: String,
-    lines: Vec<TermLine>,
-    prepared: Prepared,
+pub(super) struct Proposed {
+    pub title: String,
+    pub lines: Vec<TermLine>,
+    pub prepared: Prepared,
 }
 
 pub(super) async fn prepare(
@@ -52,6 +52,7 @@ pub(super) async fn prepare(
         }
         Proposal::SetAllowance { amount } => set_allowance(engine, amount, to_loosen).await?,
         Proposal::Withdraw { to, amount, network } => withdraw(engine, to, amount, network).await?,
+        Proposal::Phone(proposal) => super::phone::propose(engine, proposal, to_loosen)?,
         Proposal::FinishRevoking => finish_revoking(),
         Proposal::Reset => reset(engine).await?,
     };
@@ -81,7 +82,7 @@ fn by_chain(text: impl Into<String>) -> TermLine {
     TermLine { text: text.into(), enforcer: Enforcer::Chain }
 }
 
-fn by_app(text: impl Into<String>) -> TermLine {
+pub(super) fn by_app(text: impl Into<String>) -> TermLine {
     TermLine { text: text.into(), enforcer: Enforcer::App }
 }
 
@@ -227,6 +228,7 @@ async fn approve(
     to_loosen: PassphraseNeed,
 ) -> Result<Proposed> {
     let payment = engine.store.read(|db| approvals::waiting(db, engine, id))?;
+    engine.store.read(|db| crate::phone::approval::check_signed(db, &payment))?;
     let card_expiry = payment.detail.card_request.as_ref().and_then(|request| request.terms.expiry);
     let request = engine.store.read(|db| approvals::view(db, engine, payment))?;
     let mut batches = Vec::new();

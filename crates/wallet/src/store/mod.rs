@@ -7,6 +7,7 @@ pub(crate) mod contents;
 pub(crate) mod floats;
 pub(crate) mod grants;
 pub(crate) mod payments;
+pub(crate) mod phone_requests;
 mod schema;
 pub(crate) mod sellers;
 pub(crate) mod settings;

@@ -102,6 +102,8 @@ pub(crate) struct Detail {
     /// Whether it moves the nonce on, and so would kill a card that was signed before it lands.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub bumps_nonce: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phone: Option<Box<crate::phone::Asked>>,
     /// When it entered each state.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<(PaymentState, UnixTime)>,

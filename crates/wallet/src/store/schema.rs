@@ -5,8 +5,11 @@ use rusqlite::{Connection, ErrorCode};
 use crate::{Error, OpenError};
 
 /// The format version is the number of these that have run. Released ones are never edited.
-const MIGRATIONS: [&str; 1] =
-    [concat!(include_str!("migrations/1.sql"), include_str!("migrations/agents.sql"))];
+const MIGRATIONS: [&str; 1] = [concat!(
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/phone.sql"),
+    include_str!("migrations/agents.sql")
+)];
 
 pub(super) fn migrate(db: &mut Connection) -> Result<(), OpenError> {
     let found: usize =

@@ -92,6 +92,7 @@ pub(crate) fn payment(db: &Connection, payment: Payment) -> Result<PaymentView> 
         to: payment.to,
         network: Some(payment.network),
         rail: detail.rail,
+        paid_from: detail.phone.and_then(|asked| asked.payer()).map(purser_core::Addr),
         tx: detail.tx,
         is_final: Some(state == PaymentState::Final),
         code: reasons.first().map(|reason| reason.code),

@@ -15,7 +15,7 @@ use crate::store::sellers;
 
 const RESEND_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
-pub(super) async fn deliver(
+pub(crate) async fn deliver(
     engine: &Arc<Engine>,
     id: PaymentId,
     purchase: &Purchase,

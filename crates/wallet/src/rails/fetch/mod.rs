@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use purser_chain::contracts::ANY_DELEGATE;
 use purser_chain::{B256, Delegation, Execution, Proof, TransferAuthorization, authority};
-use purser_core::{Code, PaymentId, PaymentState, Refusal};
+use purser_core::{Code, PaymentId, PaymentState, Rail, Refusal, UnixTime};
 use purser_x402::{Challenge, Credentials, Method, Offer, Request};
 
+pub(crate) use self::delivery::deliver;
 pub(crate) use self::gate::Gate;
 pub(crate) use self::offers::{Choice, choose};
 use super::{Signer, admit, carry, float, reserved};
@@ -23,9 +24,10 @@ use crate::store::{Tx, sellers};
 use crate::{Error, Result, books};
 
 /// Facilitators refuse a signature with less life than this.
-const MIN_SIGNATURE_LIFE_SECS: u64 = 8;
+pub(crate) const MIN_SIGNATURE_LIFE_SECS: u64 = 8;
 
 /// What is being bought, and from whom.
+#[derive(Clone)]
 pub(crate) struct Purchase {
     /// The hop that asked for the payment.
     pub request: Request,
@@ -70,12 +72,22 @@ pub(crate) fn begin(
 
 /// Quotes an approved purchase again, and pays only what was approved.
 pub(super) async fn resume(engine: Arc<Engine>, id: PaymentId) -> Result<()> {
+    let (purchase, next) = retry(&engine, id, quote_again(&engine, id, None).await?).await?;
+    proceed(engine, id, purchase, next).await
+}
+
+/// The seller's present offer, if it is within what the owner saw. `rail` overrides the payment's.
+pub(crate) async fn quote_again(
+    engine: &Arc<Engine>,
+    id: PaymentId,
+    rail: Option<Rail>,
+) -> Result<Purchase> {
     let (approved, request, gate) = engine.store.read(|db| {
         let payment = Payment::load(db, id)?;
         let sealed = payment.detail.sealed_request.as_ref().ok_or(Error::Damaged("request"))?;
         let request: Request = serde_json::from_slice(&engine.vault.unseal(sealed)?)
             .map_err(|_| Error::Damaged("request"))?;
-        let gate = Gate::new(&Case::of(db, &engine, &payment)?, request.url());
+        let gate = Gate::new(&Case::of(db, engine, &payment)?, request.url());
         Ok((payment, request, gate))
     })?;
     let response = engine.fetcher.fetch(&request, &|host| gate.admit(host)).await?;
@@ -93,15 +105,13 @@ pub(super) async fn resume(engine: Arc<Engine>, id: PaymentId) -> Result<()> {
             && response.request.url().origin() == request.url().origin()
             && (Some(offer.to), &offer.network) == (approved.to, &approved.network)
             && offer.amount <= approved.amount
-            && Some(offers::rail(offer)) == approved.detail.rail
+            && Some(offers::rail(offer)) == rail.or(approved.detail.rail)
     });
     let offer = offers.into_iter().min_by_key(|offer| offer.amount).ok_or_else(|| {
         let message = "The seller's price or payee is no longer what the owner approved. Fetch again for a new quote.";
         Refusal::new(Code::NoPayableOffer, message)
     })?;
-    let (purchase, next) =
-        retry(&engine, id, Purchase { request: response.request, offer, gate }).await?;
-    proceed(engine, id, purchase, next).await
+    Ok(Purchase { request: response.request, offer, gate })
 }
 
 async fn proceed(
@@ -115,7 +125,7 @@ async fn proceed(
             Next::Nothing => return Ok(()),
             Next::Deliver(instrument) => {
                 let credentials = sign(&engine, id, &purchase.offer, instrument);
-                return delivery::deliver(&engine, id, &purchase, credentials).await;
+                return deliver(&engine, id, &purchase, credentials).await;
             }
             Next::AwaitUpgrade => {
                 engine.link(&purchase.offer.network)?.until_upgraded(&engine.store).await?;
@@ -226,13 +236,7 @@ fn advance(
     }
     // A top-up's fee is on the top-up's own row.
     payment.fee = Default::default();
-    let deadline = purchase.offer.deadline(link.clock.now());
-    if deadline < link.clock.now() + MIN_SIGNATURE_LIFE_SECS {
-        return Err(Error::refused(
-            Code::NoPayableOffer,
-            "The seller's offer ran out before it could be paid. Fetch again.",
-        ));
-    }
+    let deadline = deadline(&purchase.offer, link.clock.now())?;
     let leg = |tallies: Vec<_>| {
         Leg::new(Part::Purchase, payment.amount, [case.budgets(payment), tallies].concat())
     };
@@ -269,15 +273,7 @@ fn advance(
         books::reserve(tx, payment, vec![leg], case.now)?;
         return float::fund_waiting(tx, engine, float, payment).map(Next::AwaitTopUp);
     };
-    let nonce = match purchase.offer.fixed_nonce() {
-        Some(nonce) if !sellers::claim_nonce(tx, nonce)? => {
-            return Err(Error::refused(
-                Code::NoPayableOffer,
-                "The seller repeated a challenge that has been paid. Fetch again.",
-            ));
-        }
-        fixed => fixed.unwrap_or_else(B256::random),
-    };
+    let nonce = claim_nonce(tx, &purchase.offer)?;
     let authorization = TransferAuthorization {
         from: float.payer,
         to: purchase.offer.to.0,
@@ -289,6 +285,27 @@ fn advance(
     let sealed_payer = float.sealed_key.clone();
     float::refill_ahead(tx, engine, float, level, payment)?;
     Ok(Next::Deliver(Instrument::Authorization { authorization, sealed_payer }))
+}
+
+pub(crate) fn deadline(offer: &Offer, now: UnixTime) -> Result<UnixTime> {
+    let deadline = offer.deadline(now);
+    if deadline < now + MIN_SIGNATURE_LIFE_SECS {
+        return Err(Error::refused(
+            Code::NoPayableOffer,
+            "The seller's offer ran out before it could be paid. Fetch again.",
+        ));
+    }
+    Ok(deadline)
+}
+
+pub(crate) fn claim_nonce(tx: &Tx<'_>, offer: &Offer) -> Result<B256> {
+    match offer.fixed_nonce() {
+        Some(nonce) if !sellers::claim_nonce(tx, nonce)? => Err(Error::refused(
+            Code::NoPayableOffer,
+            "The seller repeated a challenge that has been paid. Fetch again.",
+        )),
+        fixed => Ok(fixed.unwrap_or_else(B256::random)),
+    }
 }
 
 fn hand_over(

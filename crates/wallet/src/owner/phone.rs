@@ -1,0 +1,155 @@
+//! The owner's commands and prompts for the phone.
+
+use std::sync::Arc;
+
+use purser_chain::Address;
+use purser_core::command::phone::{PhoneCommand, PhoneProposal, PhoneRules};
+use purser_core::view::PassphraseNeed;
+use purser_core::{Addr, Code};
+use serde_json::Value;
+
+use super::desk::{Action, Prepared};
+use super::manifest::Manifest;
+use super::propose::{Proposed, by_app};
+use super::setup::PhraseUnchecked;
+use super::{Owner, reply};
+use crate::engine::Engine;
+use crate::phone::{Pin, approval, pairing, pay, status, transfer};
+use crate::store::Tx;
+use crate::store::payments::Payment;
+use crate::store::settings::Setting;
+use crate::{Error, Result, approvals, views};
+
+#[derive(Clone)]
+pub(super) enum Change {
+    Pin {
+        pairing_id: String,
+        address: Address,
+    },
+    /// `before` is what the prompt compared them with.
+    Rules {
+        rules: PhoneRules,
+        before: PhoneRules,
+    },
+}
+
+impl Owner {
+    pub(super) async fn phone(&self, command: PhoneCommand) -> Result<Value> {
+        let engine = &self.0;
+        let id = match command {
+            PhoneCommand::Status => return self.read(status::view).await,
+            PhoneCommand::SetRelay { relay_url, project_id } => {
+                let saved = engine.write(move |tx, engine| {
+                    pairing::set_relay(tx, engine, relay_url.as_deref(), project_id.as_deref())
+                });
+                saved.await?;
+                return self.read(status::view).await;
+            }
+            PhoneCommand::Pair => return reply(pairing::begin(engine).await?),
+            PhoneCommand::Unpair => {
+                pairing::unpair(engine).await?;
+                return self.read(status::view).await;
+            }
+            PhoneCommand::Forward { payment_id } => {
+                approval::forward(engine, payment_id).await?;
+                let view = move |db: &_, engine: &_| {
+                    approvals::view(db, engine, Payment::load(db, payment_id)?)
+                };
+                return self.read(view).await;
+            }
+            PhoneCommand::Fund { amount, network } => {
+                if engine.store.read(PhraseUnchecked::load)?.0 {
+                    let message =
+                        "Write down and confirm the recovery phrase before you add funds.";
+                    return Err(Error::refused(Code::InvalidRequest, message));
+                }
+                let network = network.as_deref().unwrap_or(engine.main_link().name());
+                transfer::fund(engine, amount, network).await?
+            }
+            PhoneCommand::Pay { payment_id, amount } => {
+                pay::request(engine, payment_id, amount).await?
+            }
+            PhoneCommand::GiveUp { payment_id } => transfer::give_up(engine, payment_id).await?,
+        };
+        self.read(move |db, _| views::payment(db, Payment::load(db, id)?)).await
+    }
+}
+
+pub(super) fn propose(
+    engine: &Engine,
+    proposal: PhoneProposal,
+    to_loosen: PassphraseNeed,
+) -> Result<Proposed> {
+    let (Pin(pinned), before) =
+        engine.store.read(|db| Ok((Pin::load(db)?, PhoneRules::load(db)?)))?;
+    let (title, lines, change, need) = match proposal {
+        PhoneProposal::Pin { pairing_id } => {
+            let (address, name) =
+                engine.store.read(|db| pairing::candidate(db, engine, &pairing_id))?;
+            let mut lines = vec![
+                format!("Pins {}. Check that your phone shows this same address", Addr(address)),
+                format!("Its wallet calls itself \"{name}\""),
+                "A signature from this address can approve a request, within the allowance"
+                    .to_owned(),
+            ];
+            let replaced = pinned.filter(|pinned| *pinned != address);
+            lines.extend(replaced.map(|old| format!("Replaces {}, which was pinned", Addr(old))));
+            (
+                "Confirm your phone",
+                lines,
+                Change::Pin { pairing_id, address },
+                PassphraseNeed::Required,
+            )
+        }
+        PhoneProposal::SetRules(rules) => {
+            if pinned.is_none() {
+                return Err(Error::refused(Code::InvalidRequest, "Pair a phone first."));
+            }
+            // Were a click enough to lift the requirement, it would be no second factor.
+            let need = match (rules.requires_less_than(&before), rules.forward && !before.forward) {
+                (true, _) => PassphraseNeed::Required,
+                (false, true) => to_loosen,
+                (false, false) => PassphraseNeed::None,
+            };
+            let forwarding = match rules.forward {
+                true => "Requests go to your phone as they come",
+                false => "A request goes to your phone only when you send it there",
+            };
+            let requirement = rules.require_above.map_or_else(
+                || "No approval requires the phone".to_owned(),
+                |amount| format!("Every approval above {amount} USDC requires the phone"),
+            );
+            let lines = vec![forwarding.to_owned(), requirement];
+            ("Change the phone's rules", lines, Change::Rules { rules, before }, need)
+        }
+    };
+    Ok(Proposed {
+        title: title.to_owned(),
+        lines: lines.into_iter().map(by_app).collect(),
+        prepared: Prepared { action: Action::Phone(change), batches: Vec::new(), need },
+    })
+}
+
+/// `manifest` is there if the passphrase was given.
+pub(super) fn apply(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    change: Change,
+    manifest: Option<&mut Manifest>,
+) -> Result<Value> {
+    match change {
+        Change::Pin { pairing_id, address } => {
+            manifest.ok_or(Error::Damaged("prompt"))?.phone = Some(address);
+            pairing::pin(tx, engine, &pairing_id, address)?;
+        }
+        Change::Rules { rules, before } => {
+            if PhoneRules::load(tx)? != before {
+                let message = "The rules were changed while this prompt was open. Start again.";
+                return Err(Error::refused(Code::InvalidRequest, message));
+            }
+            rules.save(tx)?;
+            approval::forward_after(tx, engine);
+        }
+    }
+    reply(status::view(tx, engine)?)
+}

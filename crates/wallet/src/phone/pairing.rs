@@ -1,0 +1,224 @@
+//! How a session begins and ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use purser_chain::{Address, B256};
+use purser_core::command::phone::{PROJECT_ID_HELP, PairingCode, PhoneRules};
+use purser_core::{Code, Refusal};
+use purser_walletconnect::{
+    ClientKey, Delivery, Endpoint, EndpointError, Metadata, Pairing, Progress, Relay, Session, now,
+};
+use rusqlite::Connection;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::stored::{Candidate, Paired, Pin, Slot};
+use super::{approval, line, log_failure, purchase, trouble};
+use crate::engine::Engine;
+use crate::store::Tx;
+use crate::store::settings::Setting;
+use crate::{Error, Result};
+
+const PURSER: Metadata = Metadata {
+    name: "Purser",
+    description: "Spending cards for AI agents, on your own computer",
+    // Wallets want an https address. A desktop app has no site, and this name can be nobody's.
+    url: "https://purser.localhost",
+    icons: &[],
+};
+/// How long an address waits for the passphrase.
+const CONFIRMATION_SECS: u64 = 15 * 60;
+const GOODBYE_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(crate) fn set_relay(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    url: Option<&str>,
+    project_id: Option<&str>,
+) -> Result<()> {
+    let current = Endpoint::find(tx)?;
+    let url = url.or(current.as_ref().map(Endpoint::url)).unwrap_or(Endpoint::REOWN_URL);
+    let project_id = project_id.or(current.as_ref().map(Endpoint::project_id)).unwrap_or_default();
+    let endpoint = Endpoint::new(url, project_id).map_err(|error| match error {
+        EndpointError::Url => Refusal::invalid("relay_url", error),
+        EndpointError::ProjectId => Refusal::invalid("project_id", error),
+    })?;
+    line::restart_after(tx, engine);
+    endpoint.save(tx)
+}
+
+/// Gives the code once the proposal is on the relay.
+pub(crate) async fn begin(engine: &Arc<Engine>) -> Result<PairingCode> {
+    let (endpoint, paired) =
+        engine.store.read(|db| Ok((Endpoint::find(db)?, Paired::confirmed(db, engine)?)))?;
+    let endpoint = endpoint.ok_or_else(|| {
+        let advice = "Then enter it in the window, or run `purser phone relay --project-id ID`.";
+        Refusal::new(Code::InvalidRequest, format!("{PROJECT_ID_HELP} {advice}"))
+    })?;
+    if paired.is_some() {
+        return Err(Error::refused(Code::InvalidRequest, "A phone is paired. Unpair it first."));
+    }
+    unpair(engine).await?;
+
+    let chain_ids: Vec<_> = engine.links.iter().map(|link| link.network.chain_id).collect();
+    let (pairing, proposal) = Pairing::propose(PURSER, &chain_ids, now());
+    let client_key = ClientKey::random();
+    let (relay, inbox, keeper) = Relay::open(endpoint, client_key.clone(), pairing.topic());
+    engine.spawn(keeper);
+    let published = async { relay.ready().await.and(relay.publish(proposal).await) };
+    published.await.map_err(|error| Refusal::new(Code::Unavailable, trouble(&error)))?;
+
+    let code = PairingCode {
+        pairing_id: alloy::hex::encode(&B256::random()[..16]),
+        uri: pairing.uri(),
+        expires_at: pairing.expires_at,
+    };
+    let (id, stop) = (code.pairing_id.clone(), CancellationToken::new());
+    *engine.phone.pairing.lock() = Some((id.clone(), stop.clone().drop_guard()));
+    engine.store.announce_change();
+    let handshake = Handshake { engine: Arc::clone(engine), id, client_key, relay };
+    engine.spawn(async move {
+        stop.run_until_cancelled(handshake.run(pairing, inbox)).await.map(log_failure);
+    });
+    Ok(code)
+}
+
+struct Handshake {
+    engine: Arc<Engine>,
+    id: String,
+    client_key: ClientKey,
+    relay: Relay,
+}
+
+impl Handshake {
+    async fn run(self, pairing: Pairing, inbox: mpsc::Receiver<Delivery>) -> Result<()> {
+        let life = Duration::from_secs(pairing.expires_at.saturating_sub(now()));
+        let outcome = tokio::time::timeout(life, self.settle(pairing, inbox)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err("The code ran out unanswered.".to_owned()));
+        let Self { engine, id, client_key, .. } = self;
+        let saved = engine.write(move |tx, engine| {
+            // A newer code, or unpairing, may have taken this one's place.
+            if engine.phone.pairing.lock().as_ref().is_none_or(|(current, _)| *current != id) {
+                return Ok(());
+            }
+            let (shared, pairing_id) = (Arc::clone(engine), id.clone());
+            tx.after_commit(move || {
+                shared.phone.pairing.lock().take_if(|(current, _)| *current == id);
+                shared.store.announce_change();
+            });
+            line::restart_after(tx, engine);
+            match outcome {
+                Err(why) => Slot::Ended(why).save(tx),
+                Ok((session, address)) => {
+                    let lapses_at = now() + CONFIRMATION_SECS;
+                    let candidate = Some(Candidate { pairing_id, address, lapses_at });
+                    Paired { client_key, session, candidate }.save(tx, engine)
+                }
+            }
+        });
+        saved.await
+    }
+
+    /// An error is in words for the owner.
+    async fn settle(
+        &self,
+        mut pairing: Pairing,
+        mut inbox: mpsc::Receiver<Delivery>,
+    ) -> Result<(Session, Address), String> {
+        let session = loop {
+            let delivery = inbox.recv().await.ok_or("Purser is closing.")?;
+            // What comes early for the session is left for it to read.
+            let Some(progress) = pairing.receive(&delivery.envelope, now()) else { continue };
+            self.relay.acknowledge(delivery);
+            match progress {
+                Progress::Subscribe(topic) => self.relay.subscribe(topic),
+                Progress::Settled(session, reply) => {
+                    // Wallets keep the session whether or not this arrives.
+                    let _ = self.relay.publish(reply).await;
+                    break *session;
+                }
+                Progress::Failed(error, reply) => {
+                    drop(reply.map(|reply| self.relay.publish(reply)));
+                    return Err(error.to_string());
+                }
+            }
+        };
+        let links = &self.engine.links;
+        match links.iter().find_map(|link| session.account_on(link.network.chain_id)) {
+            Some(address) if address != self.engine.account() => Ok((session, address)),
+            shared => {
+                let _ = self.relay.publish(session.delete()).await;
+                Err(match shared {
+                    Some(_) => {
+                        "The phone shared Purser's own account. Pair with another one.".into()
+                    }
+                    None => format!(
+                        "The phone's wallet shared no account on {}. Turn that network on there, and pair again.",
+                        self.engine.main_link().name()
+                    ),
+                })
+            }
+        }
+    }
+}
+
+/// The address that answered a pairing, and its wallet's name.
+pub(crate) fn candidate(db: &Connection, engine: &Engine, id: &str) -> Result<(Address, String)> {
+    let found = Paired::find(db, engine)?.and_then(|Paired { session, candidate, .. }| {
+        let candidate = candidate.filter(|candidate| candidate.pairing_id == id)?;
+        Some((candidate.address, session.wallet_name))
+    });
+    found
+        .ok_or_else(|| Error::refused(Code::InvalidRequest, "This pairing has ended. Start again."))
+}
+
+/// The caller puts `address`, which the owner was shown, into the manifest.
+pub(crate) fn pin(tx: &Tx<'_>, engine: &Arc<Engine>, id: &str, address: Address) -> Result<()> {
+    candidate(tx, engine, id)?;
+    let paired = Paired::find(tx, engine)?.ok_or(Error::Damaged("phone session"))?;
+    Paired { candidate: None, ..paired }.save(tx, engine)?;
+    approval::forward_after(tx, engine);
+    Pin(Some(address)).save(tx)
+}
+
+/// Works at once, with or without the relay.
+pub(crate) async fn unpair(engine: &Arc<Engine>) -> Result<()> {
+    engine.phone.pairing.lock().take();
+    let relay = engine.phone.relay();
+    let ended = engine.write(|tx, engine| {
+        let paired = Paired::find(tx, engine)?;
+        end(tx, engine, None).map(|()| paired)
+    });
+    let (Some(paired), Some(relay)) = (ended.await?, relay) else { return Ok(()) };
+    let goodbye = async { relay.ready().await.and(relay.publish(paired.session.delete()).await) };
+    if tokio::time::timeout(GOODBYE_PATIENCE, goodbye).await == Ok(Ok(())) {
+        return Ok(());
+    }
+    let untold = "The phone could not be told. Remove Purser from its wallet's connections.";
+    let noted = engine.write(|tx, _| match Slot::load(tx)? {
+        Slot::Empty => Slot::Ended(untold.to_owned()).save(tx),
+        _ => Ok(()),
+    });
+    noted.await
+}
+
+/// Open transfers stay open, as the phone can still send them.
+pub(super) fn end(tx: &Tx<'_>, engine: &Arc<Engine>, why: Option<&str>) -> Result<()> {
+    approval::forget_unanswered(tx)?;
+    purchase::fail_unanswered(tx, engine)?;
+    line::restart_after(tx, engine);
+    why.map_or(Slot::Empty, |why| Slot::Ended(why.to_owned())).save(tx)
+}
+
+/// A reset trusts nothing that was on this computer, so the pin and the rules go too.
+pub(crate) fn forget(tx: &Tx<'_>, engine: &Arc<Engine>) -> Result<()> {
+    let paired = Paired::find(tx, engine)?;
+    if let (Some(paired), Some(relay)) = (&paired, engine.phone.relay()) {
+        let goodbye = paired.session.delete();
+        engine.spawn_after(tx, async move { _ = relay.publish(goodbye).await });
+    }
+    end(tx, engine, paired.map(|_| "The reset ended the pairing."))?;
+    Pin(None).save(tx)?;
+    PhoneRules::default().save(tx)
+}

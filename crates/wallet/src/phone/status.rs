@@ -1,0 +1,80 @@
+//! The phone's health, in words.
+
+use purser_chain::Address;
+use purser_core::command::phone::{Health, PROJECT_ID_HELP, PhoneRules, PhoneStatus};
+use purser_core::{Addr, PaymentState};
+use purser_walletconnect::{Connection, Endpoint, Lack, Method, Session};
+
+use super::pay;
+use super::stored::{Paired, Pin, Slot};
+use crate::engine::Engine;
+use crate::store::settings::Setting;
+use crate::{Result, views};
+
+pub(crate) fn view(db: &rusqlite::Connection, engine: &Engine) -> Result<PhoneStatus> {
+    // Read first: a code is put away only after its session is stored.
+    let waiting_code = engine.phone.pairing.lock().as_ref().map(|(id, _)| id.clone());
+    let (endpoint, paired, Pin(pinned)) =
+        (Endpoint::find(db)?, Paired::find(db, engine)?, Pin::load(db)?);
+    let candidate = paired.as_ref().and_then(|paired| paired.candidate.as_ref());
+    let (health, problem) = match (paired.as_ref().zip(pinned), Slot::load(db)?) {
+        _ if endpoint.is_none() => (Health::NotSetUp, Some(PROJECT_ID_HELP.to_owned())),
+        _ if candidate.is_some() => (Health::Unconfirmed, None),
+        (Some((paired, pinned)), _) => health(engine, &paired.session, pinned),
+        _ if waiting_code.is_some() => (Health::Pairing, None),
+        (None, Slot::Ended(why)) => (Health::Unpaired, Some(why)),
+        (None, _) => (Health::Unpaired, None),
+    };
+    let open = pay::in_state(db, PaymentState::Sent)?;
+    Ok(PhoneStatus {
+        health,
+        problem,
+        pinned: pinned.map(Addr),
+        pairing_id: candidate.map(|candidate| candidate.pairing_id.clone()).or(waiting_code),
+        wallet_name: paired.as_ref().map(|paired| paired.session.wallet_name.clone()),
+        expires_at: paired.as_ref().map(|paired| paired.session.expires_at),
+        rules: PhoneRules::load(db)?,
+        open: open.into_iter().map(|payment| views::payment(db, payment)).collect::<Result<_>>()?,
+        relay_url: endpoint.as_ref().map_or(Endpoint::REOWN_URL, Endpoint::url).to_owned(),
+        project_id: endpoint.map(|endpoint| endpoint.project_id().to_owned()),
+    })
+}
+
+fn health(engine: &Engine, session: &Session, pinned: Address) -> (Health, Option<String>) {
+    let link = engine.main_link();
+    let lack = [Method::SignTypedData, Method::SendTransaction]
+        .into_iter()
+        .find_map(|method| session.check(pinned, link.network.chain_id, method).err());
+    let connection = engine.phone.relay().map(|relay| relay.connection().borrow().clone());
+    match (connection, lack) {
+        (Some(Connection::Offline(cause)), _) => {
+            let problem = format!("The relay cannot be reached ({cause}). Purser keeps trying.");
+            (Health::RelayDown, Some(problem))
+        }
+        (_, Some(lack)) => {
+            let health =
+                if lack == Lack::Account { Health::AccountChanged } else { Health::Unsupported };
+            (health, Some(explain(lack, pinned, link.name())))
+        }
+        (Some(Connection::Online), None) => (Health::Ready, None),
+        (_, None) => (Health::Connecting, None),
+    }
+}
+
+pub(super) fn explain(lack: Lack, pinned: Address, network: &str) -> String {
+    match lack {
+        Lack::Account => format!(
+            "The phone no longer offers {}. Switch back to it there, or pair again.",
+            Addr(pinned)
+        ),
+        Lack::Chain => {
+            format!("The phone's wallet does not offer {network}. Turn that network on there.")
+        }
+        Lack::Method(method) => format!("The phone's wallet does not offer {}.", method.name()),
+    }
+}
+
+/// Cheap enough for every request, as it unseals nothing.
+pub(crate) fn is_paired(db: &rusqlite::Connection) -> Result<bool> {
+    Ok(matches!(Slot::load(db)?, Slot::Sealed { is_confirmed: true, .. }))
+}

@@ -1,0 +1,37 @@
+//! What each request to the phone was for.
+
+use purser_core::PaymentId;
+use purser_walletconnect::RequestId;
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+use super::sql::Columns;
+use super::{Named, Query, Tx};
+use crate::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Purpose {
+    Approval,
+    Authorization,
+    Transfer,
+}
+
+pub(crate) fn record(tx: &Tx<'_>, payment: PaymentId, purpose: Purpose) -> Result<RequestId> {
+    let id = RequestId::next();
+    let sql = "INSERT INTO phone_requests (id, payment, purpose) VALUES (?, ?, ?)";
+    tx.run(sql, (id.0, payment.0, Named(purpose))).map(|_| id)
+}
+
+pub(crate) fn find(db: &Connection, id: RequestId) -> Result<Option<(PaymentId, Purpose)>> {
+    let Ok(id) = i64::try_from(id.0) else { return Ok(None) };
+    let sql = "SELECT payment, purpose FROM phone_requests WHERE id = ?";
+    db.maybe(sql, [id], |row| Ok((PaymentId(row.get(0)?), row.named(1)?)))
+}
+
+/// The payments that the phone was asked to make itself after `earlier`.
+pub(crate) fn paid_by_phone_after(db: &Connection, earlier: PaymentId) -> Result<Vec<PaymentId>> {
+    let sql = "SELECT payment FROM phone_requests WHERE purpose != 'approval' AND id >
+               (SELECT max(id) FROM phone_requests WHERE payment = ?)";
+    db.all(sql, [earlier.0], |row| Ok(PaymentId(row.get(0)?)))
+}
