@@ -60,8 +60,9 @@ impl Endpoint {
     }
 }
 
-fn rpc_client(service: &'static str, url: &Url) -> Result<RpcClient, Error> {
-    let mut builder = client_builder().timeout(RPC_TIMEOUT);
+/// For a client that talks only to the service at `url`.
+pub fn builder_for(url: &Url) -> reqwest::ClientBuilder {
+    let mut builder = client_builder();
     if is_loopback(url) {
         builder = builder.no_proxy();
     }
@@ -69,7 +70,30 @@ fn rpc_client(service: &'static str, url: &Url) -> Result<RpcClient, Error> {
         // Loading the system's certificates would be most of the wallet's start-up time.
         builder = builder.tls_certs_only([]);
     }
-    let client = builder
+    builder
+}
+
+/// The deepest cause. It never holds the URL, which may have a key in it.
+pub fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+pub async fn body_within(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>, String> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(cause)? {
+        if body.len() + chunk.len() > limit {
+            return Err(format!("its answer is longer than {} KiB", limit / 1024));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+fn rpc_client(service: &'static str, url: &Url) -> Result<RpcClient, Error> {
+    let client = builder_for(url)
+        .timeout(RPC_TIMEOUT)
         .build()
         .map_err(|error| Error::Unreachable { service, cause: error.to_string() })?;
     Ok(RpcClient::new_http_with_client(client, url.clone()))

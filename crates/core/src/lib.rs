@@ -5,8 +5,10 @@
 mod address;
 pub mod agents;
 pub mod command;
+pub mod contacts;
 pub mod contract;
 pub mod decide;
+pub mod drafting;
 mod host;
 mod money;
 pub mod narrow;
@@ -17,6 +19,7 @@ mod secret;
 pub mod terms;
 pub mod text;
 pub mod view;
+pub mod visa;
 pub mod wallets;
 pub mod words;
 

@@ -1,5 +1,6 @@
 //! A local stand-in for Base: an embedded EVM that runs the real delegation contracts and Circle's
-//! USDC, with a relayer, an x402 facilitator and a demo seller, all served over loopback.
+//! USDC, with a relayer, an x402 facilitator, a demo seller, a card issuer and a shop, all served
+//! over loopback.
 //!
 //! It plays the outside world, so it shares no code with the wallet. `docs/sandbox.md` lists what
 //! it serves.
@@ -7,6 +8,7 @@
 mod chain;
 mod contracts;
 mod facilitator;
+mod issuer;
 mod jsonrpc;
 mod relayer;
 mod rpc;

@@ -16,7 +16,7 @@ use axum::serve::ListenerExt;
 use tokio::sync::oneshot;
 
 use crate::chain::{Chain, ChainError};
-use crate::{Config, Error, facilitator, relayer, rpc, seller};
+use crate::{Config, Error, facilitator, issuer, relayer, rpc, seller};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_WORKER_THREADS: usize = 16;
@@ -54,7 +54,7 @@ impl Server {
                 tracing::debug!(%error, "a sandbox connection will buffer small writes");
             }
         });
-        runtime.spawn(axum::serve(listener, routes(&chain, &url)).into_future());
+        runtime.spawn(axum::serve(listener, routes(&chain, &url)?).into_future());
         runtime.spawn(chain.mine_forever());
 
         let (stop, stopped) = oneshot::channel();
@@ -113,14 +113,15 @@ fn bind(port: u16, last_port: Option<u16>) -> Result<TcpListener, Error> {
     })
 }
 
-fn routes(chain: &Arc<Chain>, url: &str) -> Router {
-    Router::new()
+fn routes(chain: &Arc<Chain>, url: &str) -> io::Result<Router> {
+    Ok(Router::new()
         .merge(rpc::routes(chain.clone()))
         .merge(relayer::routes(chain.clone()))
         .merge(facilitator::routes(chain.clone(), seller::catalogue(url)))
         .merge(seller::routes(chain, url))
+        .merge(issuer::routes(chain.clone(), url).map_err(io::Error::other)?)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(middleware::from_fn(refuse_web_pages))
+        .layer(middleware::from_fn(refuse_web_pages)))
 }
 
 /// A page in a browser either sends an `Origin`, or, after DNS rebinding, its own name as `Host`.

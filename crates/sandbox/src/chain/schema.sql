@@ -66,3 +66,14 @@ CREATE TABLE IF NOT EXISTS notes (
     key   TEXT PRIMARY KEY,
     value TEXT NOT NULL
 ) WITHOUT ROWID;
+
+-- The card issuer's objects. Each account is a test key.
+CREATE TABLE IF NOT EXISTS issuer_objects (
+    account TEXT NOT NULL,
+    kind    TEXT NOT NULL,
+    id      TEXT NOT NULL,
+    card    TEXT,
+    body    TEXT NOT NULL,
+    UNIQUE (account, kind, id)
+);
+CREATE INDEX IF NOT EXISTS issuer_objects_by_card ON issuer_objects (card, kind);

@@ -65,7 +65,7 @@ impl Store {
         Ok(Self { db: Mutex::new(db), analysed_code: Mutex::default() })
     }
 
-    pub(super) fn row<T>(
+    pub fn row<T>(
         &self,
         sql: &str,
         params: impl Params,
@@ -74,7 +74,7 @@ impl Store {
         Ok(self.db.lock().prepare_cached(sql)?.query_row(params, read).optional()?)
     }
 
-    pub(super) fn rows<T>(
+    pub fn rows<T>(
         &self,
         sql: &str,
         params: impl Params,
