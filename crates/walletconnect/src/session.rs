@@ -174,6 +174,9 @@ impl Session {
         let event = match call {
             // Only a proposer sends these, so they are echoes. An answer would pass for the wallet's.
             Call::Propose | Call::Request => return Received::default(),
+            Call::Extend if self.extension.is_some_and(|(own, _)| own.0 == order) => {
+                return Received::default();
+            }
             Call::Update if order > self.last_update => {
                 let Some(grant) = Grant::read(&params["namespaces"]) else {
                     let no = call.refuse(&self.key, id, INVALID_UPDATE, "No namespaces.");

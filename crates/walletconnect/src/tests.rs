@@ -126,7 +126,9 @@ fn an_echoed_request_gets_no_answer_that_could_pass_for_the_wallets() {
 fn an_extension_counts_only_once_it_is_granted() {
     let (mut session, later) = (session(), NOW + 2 * DAY_SECS);
     assert_eq!(session.extension_due_at(), NOW + DAY_SECS);
-    let id = opened(&key(), &session.extend(later))["id"].clone();
+    let extension = session.extend(later);
+    let id = opened(&key(), &extension)["id"].clone();
+    session.receive(&extension.message, later);
     session.receive(&sealed(&key(), &json!({ "id": id, "error": {} })), later);
     assert_eq!(session.expires_at, NOW + 7 * DAY_SECS);
     assert_eq!(session.extension_due_at(), later + DAY_SECS);
