@@ -40,6 +40,7 @@ fn main() -> Result<()> {
     avoid_blank_windows();
     let Arguments { port } = Arguments::parse();
     purser_service::init_logging();
+    purser_service::forbid_core_dumps();
     // A desktop launch has no terminal to print to.
     run(port).inspect_err(|error| notification::say_before_exit(&format!("{error:#}")))
 }

@@ -6,8 +6,7 @@ use parking_lot::Mutex;
 use purser_core::command::Command;
 use purser_core::view::Surface;
 use purser_core::{Code, Refusal};
-use purser_service::Connections;
-use purser_wallet::Owner;
+use purser_service::Service;
 use serde::de::DeserializeOwned;
 use tauri::AppHandle;
 use tokio::sync::mpsc;
@@ -18,7 +17,7 @@ use crate::windows;
 #[derive(Clone)]
 pub struct Shell {
     pub app: AppHandle,
-    owner: Arc<OnceLock<(Owner, Connections)>>,
+    service: Arc<OnceLock<Service>>,
     startup: Arc<Mutex<Startup>>,
     recoveries: mpsc::Sender<Recovery>,
 }
@@ -27,7 +26,7 @@ impl Shell {
     pub fn new(app: AppHandle) -> (Self, mpsc::Receiver<Recovery>) {
         let (recoveries, chosen) = mpsc::channel(1);
         let startup = Arc::new(Mutex::new(Startup::Starting));
-        (Self { app, owner: Arc::default(), startup, recoveries }, chosen)
+        (Self { app, service: Arc::default(), startup, recoveries }, chosen)
     }
 
     pub fn startup(&self) -> Startup {
@@ -39,8 +38,8 @@ impl Shell {
         windows::announce_change(self);
     }
 
-    pub fn set_ready(&self, owner: Owner, connections: Connections) {
-        self.owner.get_or_init(|| (owner, connections));
+    pub fn set_ready(&self, service: Service) {
+        self.service.get_or_init(|| service);
         self.set_startup(Startup::Ready);
     }
 
@@ -56,8 +55,7 @@ impl Shell {
 
     pub async fn run(&self, command: Command, from: Surface) -> Result<serde_json::Value, Refusal> {
         let not_open = || Refusal::new(Code::WalletLocked, "The wallet is not open yet.");
-        let (owner, connections) = self.owner.get().ok_or_else(not_open)?;
-        connections.run(owner, command, from, None).await
+        self.service.get().ok_or_else(not_open)?.run(command, from, None).await
     }
 
     pub async fn read<T: DeserializeOwned>(&self, command: Command) -> Result<T, Refusal> {

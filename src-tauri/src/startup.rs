@@ -5,7 +5,7 @@ use std::time::Duration;
 use purser_core::Refusal;
 use purser_core::command::Command;
 use purser_core::view::{Approval, CardView, KeyStoreKind};
-use purser_service::{Config, Instance, Service, StartError};
+use purser_service::{Config, Instance, Ready, StartError};
 use tauri::async_runtime::spawn;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -32,9 +32,9 @@ pub async fn run(
     match claim {
         Ok(instance) => {
             spawn(raise_on_request(shell.clone(), instance.raise_requests()));
-            if let Some(service) = start(&shell, &instance, port, &mut recoveries).await {
-                shell.set_ready(service.owner(), instance.connections());
-                return follow(&shell, service.owner().changes()).await;
+            if start(&shell, &instance, port, &mut recoveries).await.is_some() {
+                shell.set_ready(instance.service());
+                return follow(&shell, instance.service().changes()).await;
             }
         }
         Err(error) => {
@@ -52,11 +52,11 @@ async fn start(
     instance: &Instance,
     port: u16,
     recoveries: &mut mpsc::Receiver<Recovery>,
-) -> Option<Service> {
+) -> Option<Ready> {
     let mut new_key_store = KeyStoreKind::Keychain;
     loop {
         match instance.start(Config { port, new_key_store, ..Config::default() }).await {
-            Ok(service) => return Some(service),
+            Ok(ready) => return Some(ready),
             Err(error) => shell.set_startup(stopped(&error, ways_on(&error))),
         }
         match recoveries.recv().await? {

@@ -35,11 +35,13 @@ pub enum Action {
     Mcp(crate::bridge::Options),
     #[command(flatten)]
     Ask(Ask),
+    #[command(flatten)]
+    Wallet(Box<crate::wallet::WalletAction>),
 }
 
 #[derive(Args)]
 pub struct Serve {
-    /// Use play money
+    /// Use play money, even if the real wallet was open last
     #[arg(long)]
     pub sandbox: bool,
     /// Use play money on a sandbox that runs elsewhere
@@ -112,6 +114,9 @@ pub enum Ask {
         /// Remove the daily cap
         #[arg(long, conflicts_with = "daily_cap")]
         no_daily_cap: bool,
+        /// A payment whose fee is above this waits for approval
+        #[arg(long, value_name = "USDC", allow_hyphen_values = true)]
+        fee_ceiling: Option<Usdc>,
         /// Add a host that no card may reach
         #[arg(long, value_name = "HOST")]
         block: Vec<HostPattern>,

@@ -27,7 +27,8 @@ pub async fn run(mut session: Session, request: Ask) -> anyhow::Result<()> {
                 .await
         }
         Ask::Approve { payment_id, allow_seller } => {
-            approve(session, payment_id, allow_seller).await
+            let payment = session.propose(Proposal::Approve { payment_id, allow_seller }).await?;
+            print_outcome(session, payment).await
         }
         Ask::Deny { payment_id: Some(payment_id), freeze, .. } => {
             session.print(Command::Deny { payment_id, freeze }, show::payment).await
@@ -43,10 +44,11 @@ pub async fn run(mut session: Session, request: Ask) -> anyhow::Result<()> {
         Ask::Allowance { amount: None } => session.print(Command::Status, show::allowance).await,
         Ask::Allowance { amount: Some(amount) } => output
             .print(&session.propose(Proposal::SetAllowance { amount }).await?, show::allowance),
-        Ask::Limits { daily_cap, no_daily_cap, block, unblock } => {
+        Ask::Limits { daily_cap, no_daily_cap, fee_ceiling, block, unblock } => {
             let current = session.run::<WalletStatus>(Command::Status).await?.limits;
             let mut limits = current.clone();
             limits.daily_cap = daily_cap.or(limits.daily_cap).filter(|_| !no_daily_cap);
+            limits.fee_ceiling = fee_ceiling.unwrap_or(limits.fee_ceiling);
             limits.blocked_hosts.retain(|host| !unblock.contains(host) && !block.contains(host));
             limits.blocked_hosts.extend(block);
             let command =
@@ -106,13 +108,8 @@ async fn card(mut session: Session, action: CardAction) -> anyhow::Result<()> {
 }
 
 /// Waits for the outcome, as the owner wants to know that it was paid.
-async fn approve(
-    mut session: Session,
-    payment_id: PaymentId,
-    allow_seller: bool,
-) -> anyhow::Result<()> {
-    let mut payment: PaymentView =
-        session.propose(Proposal::Approve { payment_id, allow_seller }).await?;
+pub async fn print_outcome(mut session: Session, mut payment: PaymentView) -> anyhow::Result<()> {
+    let payment_id = payment.payment_id.unwrap_or(PaymentId(0));
     let until = Instant::now() + Duration::from_secs(DEFAULT_WAIT_SECS);
     while payment.status == Status::Pending
         && payment.http_status.is_none()
@@ -126,7 +123,7 @@ async fn approve(
         let cause = payment.message.unwrap_or_default();
         return Err(Refusal::new(
             payment.code.unwrap_or(Code::Unavailable),
-            format!("{payment_id} was approved, but not paid. {cause}"),
+            format!("{payment_id} was not paid. {cause}"),
         )
         .into());
     }

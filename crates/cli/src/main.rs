@@ -11,6 +11,7 @@ mod phone;
 mod serve;
 mod session;
 mod show;
+mod wallet;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,7 @@ use crate::output::Output;
 use crate::session::Session;
 
 fn main() -> ExitCode {
+    purser_service::forbid_core_dumps();
     let cli = Cli::parse();
     let output = Output { json: cli.json };
     run(cli, output).map_or_else(|error| output.fail(&error), |()| ExitCode::SUCCESS)
@@ -29,7 +31,9 @@ fn main() -> ExitCode {
 fn run(cli: Cli, output: Output) -> anyhow::Result<()> {
     let home = purser_service::default_home()?;
     let mut runtime = match cli.action {
-        Action::Ask(_) | Action::Mcp(_) => tokio::runtime::Builder::new_current_thread(),
+        Action::Ask(_) | Action::Mcp(_) | Action::Wallet(_) => {
+            tokio::runtime::Builder::new_current_thread()
+        }
         Action::Serve(_) | Action::Sandbox { .. } => tokio::runtime::Builder::new_multi_thread(),
     };
     runtime.enable_all().build()?.block_on(async {
@@ -37,6 +41,9 @@ fn run(cli: Cli, output: Output) -> anyhow::Result<()> {
             Action::Serve(options) => serve::wallet(&home, options, output).await,
             Action::Sandbox { port } => serve::sandbox(&home, port, output).await,
             Action::Mcp(options) => bridge::run(home, options).await,
+            Action::Wallet(action) => {
+                wallet::run(&home, *action, cli.passphrase_stdin, output).await
+            }
             Action::Ask(request) => {
                 ask::run(Session::open(&home, cli.passphrase_stdin, output).await?, request).await
             }

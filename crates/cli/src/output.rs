@@ -12,6 +12,11 @@ pub struct Output {
     pub json: bool,
 }
 
+/// A failure that the printed answer has explained.
+#[derive(Debug, thiserror::Error)]
+#[error("see above")]
+pub struct AlreadySaid;
+
 impl Output {
     pub fn print<T: Serialize>(
         self,
@@ -23,6 +28,9 @@ impl Output {
     }
 
     pub fn fail(self, error: &anyhow::Error) -> ExitCode {
+        if error.is::<AlreadySaid>() {
+            return ExitCode::FAILURE;
+        }
         // Such as `purser ledger | head`.
         if error
             .chain()

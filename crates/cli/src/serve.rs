@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use purser_core::view::KeyStoreKind;
-use purser_service::{Config, Instance, SANDBOX_PASSPHRASE};
+use purser_core::wallets::WalletKind;
+use purser_service::{Config, Instance, Ready, SANDBOX_PASSPHRASE};
 use serde_json::json;
 
 use crate::args::Serve;
@@ -17,17 +18,16 @@ pub async fn wallet(home: &Path, options: Serve, output: Output) -> anyhow::Resu
         port: options.port,
         rate_limit_per_minute: options.rate_limit,
         client_hosts: options.client_host,
+        wallet: (options.sandbox || options.sandbox_url.is_some()).then_some(WalletKind::Sandbox),
         sandbox_url: options.sandbox_url,
         new_key_store: KeyStoreKind::File,
     };
-    let service = instance.start(config).await?;
-    let (mcp_url, account, sandbox_url) =
-        (service.mcp_url(), service.account(), service.sandbox_url());
-    output.print(&json!({ "mcp_url": mcp_url, "account": account, "sandbox_url": sandbox_url }), |_| {
-        format!("Serving {mcp_url} for {account}, with play money (passphrase \"{SANDBOX_PASSPHRASE}\") on {sandbox_url}")
+    output.print(&instance.start(config).await?, |Ready { mcp_url, account, sandbox_url, .. }| match sandbox_url {
+        Some(url) => format!("Serving {mcp_url} for {account}, with play money (passphrase \"{SANDBOX_PASSPHRASE}\") on {url}"),
+        None => format!("Serving {mcp_url} for {account}, with real money"),
     })?;
     stopped.await;
-    service.stop().await;
+    instance.service().stop().await;
     Ok(())
 }
 

@@ -19,6 +19,7 @@ pub struct Session {
     pub output: Output,
     client: Client,
     passphrase_stdin: bool,
+    known_passphrase: Option<Secret>,
 }
 
 impl Session {
@@ -27,14 +28,19 @@ impl Session {
         passphrase_stdin: bool,
         output: Output,
     ) -> Result<Self, Refusal> {
-        Ok(Self { output, client: Client::connect(home).await?, passphrase_stdin })
+        Ok(Self {
+            output,
+            client: Client::connect(home).await?,
+            passphrase_stdin,
+            known_passphrase: None,
+        })
     }
 
     /// The wallet says which commands take the passphrase.
     pub async fn run<T: DeserializeOwned>(&mut self, command: Command) -> Result<T, Refusal> {
         match self.client.run(command.clone(), None).await {
             Err(refusal) if refusal.code == Code::PassphraseRequired => {
-                let passphrase = self.passphrase("Passphrase: ")?;
+                let passphrase = self.passphrase()?;
                 self.client.run(command, Some(passphrase)).await
             }
             answer => answer,
@@ -53,24 +59,52 @@ impl Session {
     /// Shows what a proposal does, then confirms it.
     pub async fn propose<T: DeserializeOwned>(&mut self, proposal: Proposal) -> Result<T, Refusal> {
         let prompt: Prompt = self.run(Command::Prepare(Box::new(proposal))).await?;
-        let at_terminal = !self.passphrase_stdin && io::stdin().is_terminal();
+        let at_terminal = self.is_at_terminal();
         if at_terminal || !self.output.json {
             eprintln!("{}", show::prompt(&prompt));
         }
         let passphrase = match prompt.passphrase {
-            PassphraseNeed::Required => Some(self.passphrase("Passphrase: ")?),
-            PassphraseNeed::Optional if at_terminal || self.passphrase_stdin => {
-                Some(self.passphrase(
-                    "Passphrase, to tighten it on-chain too (Enter for the app only): ",
-                )?)
-                .filter(|typed| !typed.expose().is_empty())
-            }
+            PassphraseNeed::Required => Some(self.passphrase()?),
+            PassphraseNeed::Optional if at_terminal || self.passphrase_stdin => Some(
+                self.secret("Passphrase, to tighten it on-chain too (Enter for the app only): ")?,
+            )
+            .filter(|typed| !typed.expose().is_empty()),
             PassphraseNeed::Optional | PassphraseNeed::None => None,
         };
         self.client.run(Command::Confirm { prompt_id: prompt.prompt_id, passphrase }, None).await
     }
 
-    fn passphrase(&self, question: &str) -> Result<Secret, Refusal> {
+    pub fn is_at_terminal(&self) -> bool {
+        !self.passphrase_stdin && io::stdin().is_terminal()
+    }
+
+    /// Asked for once, however many requests take it.
+    pub fn passphrase(&mut self) -> Result<Secret, Refusal> {
+        let passphrase =
+            self.known_passphrase.take().map_or_else(|| self.secret("Passphrase: "), Ok)?;
+        Ok(self.known_passphrase.insert(passphrase).clone())
+    }
+
+    pub fn new_passphrase(&mut self) -> Result<Secret, Refusal> {
+        let chosen = self.secret("New passphrase: ")?;
+        if self.is_at_terminal() && self.secret("Once more: ")? != chosen {
+            return Err(Refusal::new(Code::InvalidRequest, "The two passphrases differ."));
+        }
+        Ok(self.known_passphrase.insert(chosen).clone())
+    }
+
+    /// No, unless someone at a terminal says yes.
+    pub fn agrees(&self, question: &str) -> bool {
+        self.is_at_terminal() && {
+            eprint!("{} [y/N] ", purser_core::text::visible(question));
+            io::stdin().lines().next().is_some_and(|answer| {
+                answer.is_ok_and(|answer| answer.trim().to_lowercase().starts_with('y'))
+            })
+        }
+    }
+
+    /// From the terminal, unseen, or else the next line of standard input.
+    pub fn secret(&self, question: &str) -> Result<Secret, Refusal> {
         let typed = if self.passphrase_stdin {
             io::stdin()
                 .lock()

@@ -22,7 +22,7 @@ pub fn name(value: impl Serialize) -> String {
 }
 
 pub fn status(status: &WalletStatus) -> String {
-    let play = if status.play_money { " (play money)" } else { "" };
+    let play = if status.play_money { " (play money)" } else { " (real wallet)" };
     let mut rows = vec![
         ["Account".to_owned(), format!("{} on {}{play}", status.account, status.network)],
         ["Balance".to_owned(), format!("{} USDC, and {} in floats", status.balance, status.floats)],
@@ -41,6 +41,27 @@ pub fn status(status: &WalletStatus) -> String {
             .at_risk_by_source
             .iter()
             .map(|line| [String::new(), format!("{}: {}", line.label, line.amount)]),
+    );
+    for network in &status.networks {
+        if status.networks.len() > 1 {
+            rows.push([
+                format!("On {}", network.name),
+                format!("{} USDC, with {} at risk", network.balance, network.at_risk),
+            ]);
+        }
+        let gas = network.gas_balance.iter().filter(|coins| *coins != "0");
+        rows.extend(gas.map(|coins| {
+            ["Gas key".to_owned(), format!("{coins} of the coin of {}, at risk too", network.name)]
+        }));
+    }
+    rows.extend(status.alarms.iter().map(|alarm| {
+        let (amount, source) = (alarm.amount.unwrap_or_default(), alarm.card_name.as_deref().unwrap_or("the wallet's own keys"));
+        ["ALARM".to_owned(), format!("{amount} USDC was spent through {source} without Purser. Revoke the card, or reset.")]
+    }));
+    rows.extend(
+        (!status.phrase_checked).then(|| {
+            ["Phrase".to_owned(), "not checked yet; run `purser check-phrase`".to_owned()]
+        }),
     );
     rows.push(["Allowance".to_owned(), allowance(status)]);
     rows.push(["Waiting".to_owned(), words::counted(status.approvals_waiting, "request")]);
@@ -74,6 +95,7 @@ pub fn limits(status: &WalletStatus) -> String {
         None,
         [
             ["Daily cap".to_owned(), cap],
+            ["Fee ceiling".to_owned(), format!("{} USDC", status.limits.fee_ceiling)],
             ["Blocked".to_owned(), blocked.unwrap_or("none".to_owned())],
         ],
     )

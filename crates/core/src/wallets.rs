@@ -73,7 +73,7 @@ pub struct NewRealWallet {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wallets {
-    pub open: WalletKind,
+    pub open: Option<WalletKind>,
     pub real_exists: bool,
 }
 

@@ -9,8 +9,6 @@ mod stand_in;
 mod tools;
 mod waiting;
 
-use std::future::IntoFuture;
-
 use axum::serve::ListenerExt;
 use purser_core::HostPattern;
 use purser_wallet::CardGate;
@@ -26,13 +24,14 @@ pub struct Options {
     pub client_hosts: Vec<HostPattern>,
 }
 
-/// Serves until the future is dropped.
+/// Serves until `stop`, and then closes each connection once its call has been answered.
 pub async fn serve(
     listener: TcpListener,
     gate: CardGate,
     options: Options,
+    stop: impl Future<Output = ()> + Send + 'static,
 ) -> std::io::Result<()> {
     let router = http::router(gate, listener.local_addr()?.port(), options);
     let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-    axum::serve(listener, router).into_future().await
+    axum::serve(listener, router).with_graceful_shutdown(stop).await
 }

@@ -50,7 +50,7 @@ fn result(request: &Value, problem: &str) -> Option<Value> {
             let tools = tools::listed_for(&Terms { pay, contract, ..Terms::default() });
             json!({ "tools": tools, "ttlMs": 0, "cacheScope": CacheScope::Private })
         }
-        "tools/call" => json!(tools::refused(Refusal::new(Code::Unavailable, problem))),
+        "tools/call" => json!(tools::refused(Refusal::new(Code::Unavailable, problem), None)),
         "ping" => json!({}),
         _ => return None,
     })

@@ -11,16 +11,16 @@ use interprocess::local_socket::{GenericFilePath, ListenerOptions};
 use purser_core::command::Command;
 use purser_core::view::Surface;
 use purser_core::{Code, Refusal, Secret};
-use purser_wallet::Owner;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::broadcast;
 use tokio_util::codec::{Framed, LinesCodec};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Connections;
+use crate::Service;
 
 const MAX_REQUEST_BYTES: usize = 1024 * 1024;
 /// The shortest limit on a socket's path, macOS's.
@@ -31,7 +31,7 @@ const POINTER_FILE: &str = "control";
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Request {
-    Run { command: Command, passphrase: Option<Secret> },
+    Run { command: Box<Command>, passphrase: Option<Secret> },
     Raise,
 }
 
@@ -46,14 +46,13 @@ pub(crate) struct Server {
 }
 
 struct Shared {
-    owner: watch::Sender<Option<Owner>>,
-    connections: Connections,
+    service: Service,
     raise: broadcast::Sender<()>,
 }
 
 impl Server {
     /// The caller holds the lock on `folder`, which only the user can enter.
-    pub fn listen(folder: &Path, connections: Connections) -> io::Result<Self> {
+    pub fn listen(folder: &Path, service: Service) -> io::Result<Self> {
         let (path, short_folder) = socket_path(folder)?;
         // Left by a process that was killed.
         let _ = std::fs::remove_file(&path);
@@ -61,17 +60,9 @@ impl Server {
             .name(path.as_path().to_fs_name::<GenericFilePath>()?)
             .create_tokio()?;
         std::fs::write(folder.join(POINTER_FILE), path.to_string_lossy().as_bytes())?;
-        let shared = Arc::new(Shared {
-            owner: watch::Sender::new(None),
-            connections,
-            raise: broadcast::Sender::new(1),
-        });
+        let shared = Arc::new(Shared { service, raise: broadcast::Sender::new(1) });
         let task = AbortOnDropHandle::new(tokio::spawn(accept(listener, Arc::clone(&shared))));
         Ok(Self { shared, _task: task, _short_folder: short_folder })
-    }
-
-    pub fn attach(&self, owner: Owner) {
-        self.shared.owner.send_replace(Some(owner));
     }
 
     pub fn raise_requests(&self) -> broadcast::Receiver<()> {
@@ -125,14 +116,7 @@ impl Shared {
         match purser_core::from_json_text(line.expose(), Code::InvalidRequest)? {
             Request::Raise => Ok(self.raise.send(()).is_ok().into()),
             Request::Run { command, passphrase } => {
-                let owner = self.owner.borrow().clone();
-                let owner = owner.ok_or_else(|| {
-                    Refusal::new(
-                        Code::WalletLocked,
-                        "Purser's wallet is not open yet. Its window says why.",
-                    )
-                })?;
-                self.connections.run(&owner, command, Surface::CommandLine, passphrase).await
+                self.service.run(*command, Surface::CommandLine, passphrase).await
             }
         }
     }
@@ -162,7 +146,7 @@ impl Client {
         command: Command,
         passphrase: Option<Secret>,
     ) -> Result<T, Refusal> {
-        self.ask(&Request::Run { command, passphrase }).await
+        self.ask(&Request::Run { command: Box::new(command), passphrase }).await
     }
 
     async fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, Refusal> {

@@ -7,7 +7,7 @@ use tokio::sync::broadcast;
 
 use crate::control::{self, Server};
 use crate::home::{private_folder, unusable};
-use crate::{Config, Connections, DEFAULT_PORT, Service, StartError};
+use crate::{Config, DEFAULT_PORT, Ready, Service, StartError};
 
 const PORT_FILE: &str = "port";
 
@@ -22,7 +22,7 @@ pub fn last_port(home: &Path) -> u16 {
 pub struct Instance {
     home: PathBuf,
     control: Server,
-    connections: Connections,
+    service: Service,
     /// The system releases it however the process ends.
     _lock: File,
 }
@@ -35,23 +35,22 @@ impl Instance {
             Err(TryLockError::WouldBlock) => return Err(StartError::AlreadyRunning),
             locked => locked.map_err(|error| unusable(&folder)(error.into()))?,
         }
-        let connections = Connections::new(home);
-        let control = Server::listen(&folder, connections.clone()).map_err(unusable(&folder))?;
-        Ok(Self { home: home.to_owned(), control, connections, _lock: lock })
+        let service = Service::new(home);
+        let control = Server::listen(&folder, service.clone()).map_err(unusable(&folder))?;
+        Ok(Self { home: home.to_owned(), control, service, _lock: lock })
     }
 
     /// May be called again after a failure.
-    pub async fn start(&self, config: Config) -> Result<Service, StartError> {
-        let service = Service::start(&self.home, config).await?;
+    pub async fn start(&self, config: Config) -> Result<Ready, StartError> {
+        let ready = self.service.start(config).await?;
         let port_file = control::folder(&self.home).join(PORT_FILE);
-        std::fs::write(&port_file, service.port.to_string()).map_err(unusable(&port_file))?;
-        self.control.attach(service.owner());
-        Ok(service)
+        std::fs::write(&port_file, ready.port.to_string()).map_err(unusable(&port_file))?;
+        Ok(ready)
     }
 
-    /// Surfaces run their commands through this, so that hosts' entries follow their cards.
-    pub fn connections(&self) -> Connections {
-        self.connections.clone()
+    /// It can make or restore a wallet even while none is open.
+    pub fn service(&self) -> Service {
+        self.service.clone()
     }
 
     /// Fires when a second launch asks for the window.

@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::link::Link;
 use crate::store::accounts::Account;
 use crate::store::cards::{Card, CardId};
-use crate::store::floats::Float;
+use crate::store::floats::{Float, FloatState};
 use crate::store::grants::{Grant, Role};
 use crate::store::tallies::Tally;
 
@@ -45,6 +45,7 @@ pub(crate) struct Risk {
     pub balance: Usdc,
     pub total: Usdc,
     pub floats: Usdc,
+    pub floats_going_home: bool,
     pub refill_per_day: Usdc,
     pub lines: Vec<RiskLine>,
     pub networks: Vec<NetworkBalance>,
@@ -118,6 +119,7 @@ pub(crate) fn assess(db: &Connection, engine: &Engine) -> Result<Risk> {
         for float in floats.iter().filter(|float| float.network == link.name()) {
             let held = float.level(db)?.balance;
             in_floats += held;
+            risk.floats_going_home |= float.state != FloatState::Open && !held.is_zero();
             parts.push((float.card.map_or(Source::Approvals, Source::Card), held, Usdc::ZERO));
         }
         let at_risk = authority.min(balance) + in_floats;

@@ -4,6 +4,7 @@ mod schemas;
 
 use purser_core::request::PayOptions;
 use purser_core::view::PaymentView;
+use purser_core::wallets::WalletKind;
 use purser_core::{Code, Refusal, Status, Terms, from_json};
 use purser_wallet::{CardHandle, Result, Subcard};
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
@@ -68,10 +69,15 @@ impl Tool {
     }
 
     pub async fn call(self, card: CardHandle, arguments: JsonObject) -> CallToolResult {
-        self.answer(card, arguments).await.unwrap_or_else(|error| refused(error.into()))
+        let wallet = card.wallet();
+        let reply = self
+            .answer(card, arguments)
+            .await
+            .unwrap_or_else(|error| payment(Refusal::from(error).into()));
+        reply.finish(Some(wallet))
     }
 
-    async fn answer(self, card: CardHandle, mut arguments: JsonObject) -> Result<CallToolResult> {
+    async fn answer(self, card: CardHandle, mut arguments: JsonObject) -> Result<Reply> {
         Ok(match self {
             Self::Card => success(card.card(parse(arguments)?).await?),
             Self::Pay => {
@@ -129,15 +135,36 @@ fn take_terms(arguments: &mut JsonObject) -> Result<Terms, Refusal> {
     }
 }
 
-fn success(view: impl Serialize) -> CallToolResult {
-    CallToolResult::structured(json!(view))
+struct Reply {
+    view: Value,
+    is_error: bool,
+    image: Option<ContentBlock>,
 }
 
-pub(crate) fn refused(refusal: Refusal) -> CallToolResult {
-    payment(refusal.into())
+impl Reply {
+    /// The last step of every result: it says whose money this is, and loses any secret.
+    fn finish(mut self, wallet: Option<WalletKind>) -> CallToolResult {
+        purser_wallet::withhold_in(&mut self.view);
+        if let Some((fields, wallet)) = self.view.as_object_mut().zip(wallet) {
+            fields.insert("wallet".to_owned(), json!(wallet));
+        }
+        let mut result = CallToolResult::structured(self.view);
+        result.is_error = Some(self.is_error);
+        result.content.extend(self.image);
+        result
+    }
 }
 
-fn payment(mut view: PaymentView) -> CallToolResult {
+fn success(view: impl Serialize) -> Reply {
+    Reply { view: json!(view), is_error: false, image: None }
+}
+
+/// `wallet` is `None` where none is open.
+pub(crate) fn refused(refusal: Refusal, wallet: Option<WalletKind>) -> CallToolResult {
+    payment(refusal.into()).finish(wallet)
+}
+
+fn payment(mut view: PaymentView) -> Reply {
     // An image goes to the model once, as an image.
     let image = view
         .image_type
@@ -146,11 +173,7 @@ fn payment(mut view: PaymentView) -> CallToolResult {
     if image.is_some() {
         view.content_encoding = None;
     }
-    let mut result = success(&view);
-    result.is_error = Some(matches!(
-        view.status,
-        Status::Refused | Status::Denied | Status::Expired | Status::Failed
-    ));
-    result.content.extend(image);
-    result
+    let is_error =
+        matches!(view.status, Status::Refused | Status::Denied | Status::Expired | Status::Failed);
+    Reply { is_error, image, ..success(view) }
 }

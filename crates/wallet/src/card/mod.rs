@@ -82,6 +82,11 @@ impl CardHandle {
         last_use::note(&self.engine, self.id, self.client.clone());
     }
 
+    /// False once it has expired or been revoked.
+    pub fn is_live(&self) -> Result<bool> {
+        Ok(!self.engine.store.read_once(|db| Card::load(db, self.id))?.is_ended())
+    }
+
     pub fn terms(&self) -> Result<Terms> {
         Ok(self.engine.store.read_once(|db| Card::load(db, self.id))?.terms)
     }

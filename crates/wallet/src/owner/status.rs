@@ -71,6 +71,7 @@ pub(super) fn view(db: &Connection, engine: &Engine) -> Result<WalletStatus> {
         revoking_all: grants::any_in_state(db, GrantState::ToBump)?,
         problems,
         networks: risk.networks,
+        floats_going_home: risk.floats_going_home,
         alarms: alarms.collect::<Result<_>>()?,
         last_deposit: deposits.max_by_key(|deposit| deposit.at),
         last_backup: backup::last_made(engine),

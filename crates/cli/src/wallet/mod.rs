@@ -1,0 +1,269 @@
+//! The commands about the wallet itself: its keys, networks, backups and health.
+
+mod args;
+mod show;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use purser_core::command::{Command, Proposal};
+use purser_core::view::{CardAccess, KeyStoreKind, WalletStatus};
+use purser_core::wallets::{
+    Check, NetworkSetting, NetworkView, NewRealWallet, Opened, WalletCommand, WalletKind,
+    WalletsCommand,
+};
+use purser_core::{Code, Refusal, Secret};
+use purser_service::{Config, Instance};
+
+pub use self::args::WalletAction;
+use self::args::{Kind, NetworkAction, Setup};
+use crate::output::Output;
+use crate::session::Session;
+
+const DEFAULT_NETWORK: &str = "base";
+const RECOVERY_PATIENCE: Duration = Duration::from_secs(180);
+const RECOVERY_POLL: Duration = Duration::from_millis(250);
+
+/// Some of these make sense before Purser has ever run.
+pub async fn run(
+    home: &Path,
+    action: WalletAction,
+    passphrase_stdin: bool,
+    output: Output,
+) -> anyhow::Result<()> {
+    let not_running = match Session::open(home, passphrase_stdin, output).await {
+        Ok(session) => return ask(session, action).await,
+        Err(refusal) => refusal,
+    };
+    match action {
+        WalletAction::Network(NetworkAction::List) => {
+            output.print(&purser_service::built_in_networks(), |list| show::networks(list))
+        }
+        WalletAction::Doctor { .. } => {
+            let port = purser_service::last_port(home);
+            let is_free = purser_service::check_port(port)
+                .map(|()| format!("Port {port} is free."))
+                .map_err(|error| error.to_string());
+            let running = Check::new(
+                "Purser",
+                Err(not_running.message),
+                "Start it, then run this again for the other checks.",
+            );
+            report(
+                output,
+                &[
+                    running,
+                    Check::new(
+                        "Port",
+                        is_free,
+                        "Close the other program, or start Purser with another --port.",
+                    ),
+                ],
+            )
+        }
+        WalletAction::Init { .. } | WalletAction::Restore { .. } => {
+            let instance = Instance::claim(home).await?;
+            instance.service().configure(Config { port: 0, ..Config::default() }).await;
+            let done = ask(Session::open(home, passphrase_stdin, output).await?, action).await;
+            instance.service().stop().await;
+            done
+        }
+        _ => Err(not_running.into()),
+    }
+}
+
+async fn ask(mut session: Session, action: WalletAction) -> anyhow::Result<()> {
+    let (output, wallet) = (session.output, Command::Wallet);
+    let done = |words: &'static str| move |_: &WalletStatus| words.to_owned();
+    match action {
+        WalletAction::Init { import, setup } => init(session, setup, import).await,
+        WalletAction::Restore { backup, setup } => {
+            let (wallet, backup) = (
+                new_wallet(&mut session, setup, true)?,
+                backup.map(std::path::absolute).transpose()?,
+            );
+            let mut opened: Opened =
+                session.run(Command::Wallets(WalletsCommand::Restore { wallet, backup })).await?;
+            opened.notes.extend(until_recovered(&mut session).await?);
+            output.print(&opened, show::opened)
+        }
+        WalletAction::CheckPhrase => {
+            let phrase = session.secret("Recovery phrase: ")?;
+            session
+                .print(
+                    wallet(WalletCommand::CheckPhrase { phrase }),
+                    done("That is the phrase. `purser receive` shows where to send funds."),
+                )
+                .await
+        }
+        WalletAction::Switch { to, cards } => {
+            let to = if matches!(to, Kind::Real) { WalletKind::Real } else { WalletKind::Sandbox };
+            let mut opened: Opened =
+                session.run(Command::Wallets(WalletsCommand::Switch { to })).await?;
+            carry_cards(&mut session, &mut opened, cards).await?;
+            output.print(&opened, show::opened)
+        }
+        WalletAction::Receive => session.print(wallet(WalletCommand::Receive), show::receive).await,
+        WalletAction::Withdraw { to, amount, network, .. } => {
+            let payment = session.propose(Proposal::Withdraw { to, amount, network }).await?;
+            crate::ask::print_outcome(session, payment).await
+        }
+        WalletAction::ExportKey => {
+            let passphrase = session.passphrase()?;
+            session.print(wallet(WalletCommand::Export { passphrase }), show::exported).await
+        }
+        WalletAction::Passphrase => {
+            let (passphrase, new_passphrase) = (session.passphrase()?, session.new_passphrase()?);
+            session
+                .print(
+                    wallet(WalletCommand::ChangePassphrase { passphrase, new_passphrase }),
+                    done("The passphrase is changed."),
+                )
+                .await
+        }
+        WalletAction::Backup { to } => {
+            let folder = to.map(std::path::absolute).transpose()?;
+            let path: String = session.run(wallet(WalletCommand::Backup { folder })).await?;
+            output.print(&serde_json::json!({ "path": path }), |_| {
+                format!("Wrote {path}. Your recovery phrase opens it.")
+            })
+        }
+        WalletAction::Network(action) => {
+            let command = match action {
+                NetworkAction::List => WalletCommand::Networks,
+                NetworkAction::Set { name, main, reach } => WalletCommand::SetNetwork {
+                    network: Box::new(reach.of(name)),
+                    main,
+                    passphrase: session.passphrase()?,
+                },
+                NetworkAction::Remove { name } => {
+                    WalletCommand::RemoveNetwork { name, passphrase: session.passphrase()? }
+                }
+            };
+            session.print(wallet(command), |list: &Vec<NetworkView>| show::networks(list)).await
+        }
+        WalletAction::DismissAlarms => {
+            session
+                .print(
+                    wallet(WalletCommand::DismissAlarms),
+                    done("The alarms are dismissed; the ledger keeps them."),
+                )
+                .await
+        }
+        WalletAction::Doctor { live, network } => {
+            let mut checks: Vec<Check> = session.run(wallet(WalletCommand::Doctor)).await?;
+            if live {
+                let passphrase = session.passphrase()?;
+                checks.extend(
+                    session
+                        .run::<Vec<Check>>(wallet(WalletCommand::LiveCheck { network, passphrase }))
+                        .await?,
+                );
+            }
+            report(output, &checks)
+        }
+    }
+}
+
+fn report(output: Output, checks: &[Check]) -> anyhow::Result<()> {
+    output.print(&checks, |checks| show::checks(checks))?;
+    if checks.iter().all(|check| check.ok) {
+        Ok(())
+    } else {
+        Err(crate::output::AlreadySaid.into())
+    }
+}
+
+fn new_wallet(
+    session: &mut Session,
+    setup: Setup,
+    has_secret: bool,
+) -> Result<Box<NewRealWallet>, Refusal> {
+    let passphrase = session.new_passphrase()?;
+    let secret =
+        has_secret.then(|| session.secret("Recovery phrase or private key: ")).transpose()?;
+    let is_named = setup.network.is_some();
+    let network = setup.reach.of(setup.network.unwrap_or_else(|| DEFAULT_NETWORK.to_owned()));
+    let is_chosen = is_named
+        || network != NetworkSetting { name: network.name.clone(), ..NetworkSetting::default() };
+    let key_store = if setup.key_file { KeyStoreKind::File } else { KeyStoreKind::Keychain };
+    Ok(Box::new(NewRealWallet {
+        passphrase,
+        secret,
+        networks: Vec::from_iter(is_chosen.then_some(network)),
+        key_store,
+    }))
+}
+
+async fn init(mut session: Session, setup: Setup, import: bool) -> anyhow::Result<()> {
+    let new = new_wallet(&mut session, setup, import)?;
+    let mut opened: Opened = session
+        .run(Command::Wallets(WalletsCommand::Create(new)))
+        .await
+        .map_err(|refusal| match refusal.code {
+            Code::WalletLocked => {
+                Refusal::new(refusal.code, format!("{refusal} (--key-file keeps them in a file.)"))
+            }
+            _ => refusal,
+        })?;
+    if let (true, Some(phrase)) = (session.is_at_terminal(), &opened.phrase) {
+        eprintln!("{}\n", show::phrase(phrase));
+        check_phrase(&mut session).await?;
+        opened.phrase = None;
+    }
+    carry_cards(&mut session, &mut opened, false).await?;
+    session.output.print(&opened, show::opened)
+}
+
+async fn check_phrase(session: &mut Session) -> Result<(), Refusal> {
+    loop {
+        let phrase: Secret = session.secret("Type it back from your paper: ")?;
+        match session
+            .run::<WalletStatus>(Command::Wallet(WalletCommand::CheckPhrase { phrase }))
+            .await
+        {
+            Err(refusal) if refusal.code == Code::InvalidRequest => eprintln!("{refusal}"),
+            checked => return checked.map(drop),
+        }
+    }
+}
+
+/// Each card is read back and signed like any other, as the other wallet's files prove nothing.
+async fn carry_cards(
+    session: &mut Session,
+    opened: &mut Opened,
+    without_asking: bool,
+) -> Result<(), Refusal> {
+    for card in std::mem::take(&mut opened.cards_left_behind) {
+        if !without_asking
+            && !session.agrees(&format!(
+                "Issue \"{}\" in this wallet too, for the same agents?",
+                card.name
+            ))
+        {
+            opened.cards_left_behind.push(card);
+            continue;
+        }
+        let issued: CardAccess =
+            session.propose(Proposal::IssueCard { name: card.name, terms: card.terms }).await?;
+        let reconnect = WalletsCommand::Reconnect { from: card.card_id, card: issued.card_id };
+        let CardAccess { name, card_id, .. } = session.run(Command::Wallets(reconnect)).await?;
+        opened.notes.push(format!("\"{name}\" is now {card_id}, with the same token."));
+    }
+    Ok(())
+}
+
+/// Purser may be running only for this command, and nothing lands once it has stopped.
+async fn until_recovered(session: &mut Session) -> Result<Vec<String>, Refusal> {
+    let started = Instant::now();
+    loop {
+        let status: WalletStatus = session.run(Command::Status).await?;
+        if !status.revoking_all && !status.floats_going_home {
+            return Ok(Vec::new());
+        }
+        if started.elapsed() > RECOVERY_PATIENCE {
+            return Ok([status.problems, vec!["Not all of it has landed yet. Keep Purser running until `purser status` says so.".to_owned()]].concat());
+        }
+        tokio::time::sleep(RECOVERY_POLL).await;
+    }
+}

@@ -1,0 +1,119 @@
+//! One open wallet, with its MCP server and, for play money, its sandbox.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use purser_chain::{Network, Node, http};
+use purser_core::wallets::WalletKind;
+use purser_sandbox::Sandbox;
+use purser_wallet::{NewWallet, Wallet};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use url::Url;
+
+use crate::home::private_folder;
+use crate::{Config, SANDBOX_PASSPHRASE, StartError};
+
+const CATALOGUE: &str = "https://api.cdp.coinbase.com/platform/v2/x402";
+const FIRST_READ_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Open {
+    pub kind: WalletKind,
+    pub wallet: Wallet,
+    pub sandbox_url: Option<Url>,
+    _mcp: DropGuard,
+    _sandbox: Option<Sandbox>,
+}
+
+/// The folder of a wallet's database, whose parent exists afterwards.
+pub(crate) fn wallet_folder(home: &Path, kind: WalletKind) -> Result<PathBuf, StartError> {
+    let name = if kind == WalletKind::Real { "real" } else { "sandbox" };
+    Ok(private_folder(&home.join(name))?.join("wallet"))
+}
+
+/// Runs the sandbox of the data folder `home`.
+pub async fn start_sandbox(home: &Path, port: u16) -> Result<Sandbox, StartError> {
+    let data_dir = Some(private_folder(&home.join("sandbox").join("chain"))?);
+    Ok(Sandbox::start(purser_sandbox::Config { data_dir, port }).await?)
+}
+
+impl Open {
+    pub async fn start(
+        home: &Path,
+        kind: WalletKind,
+        config: &Config,
+        port: &std::net::TcpListener,
+    ) -> Result<Self, StartError> {
+        let folder = wallet_folder(home, kind)?;
+        let url = |text: &str| {
+            Url::parse(text).map_err(|error| StartError::Listen(std::io::Error::other(error)))
+        };
+        let (sandbox, sandbox_url) = match (kind, &config.sandbox_url) {
+            (WalletKind::Real, _) if !purser_wallet::exists(&folder) => {
+                return Err(StartError::NoRealWallet);
+            }
+            (WalletKind::Real, _) => (None, None),
+            (WalletKind::Sandbox, Some(elsewhere)) => (None, Some(elsewhere.clone())),
+            (WalletKind::Sandbox, None) => {
+                let sandbox = start_sandbox(home, 0).await?;
+                let url = url(sandbox.url())?;
+                (Some(sandbox), Some(url))
+            }
+        };
+        let network = sandbox_url.as_ref().map(Network::sandbox);
+        let wallet = Wallet::open(purser_wallet::Config {
+            folder: private_folder(&folder)?,
+            networks: Vec::from_iter(network.clone()),
+            mcp_port: port.local_addr().map_err(StartError::Listen)?.port(),
+            catalogue: sandbox_url.as_ref().map_or_else(
+                || url(CATALOGUE),
+                |sandbox| Ok(http::under(sandbox, "facilitator")),
+            )?,
+            new_wallet: network.is_some().then(|| NewWallet {
+                key_store: config.new_key_store,
+                passphrase: SANDBOX_PASSPHRASE.into(),
+            }),
+            sandbox_url: sandbox_url.clone(),
+        })
+        .await?;
+        if let Some(network) = network {
+            // A sandbox that does not answer shows among the wallet's problems.
+            let _ = tokio::time::timeout(FIRST_READ_PATIENCE, welcome(&wallet, &network)).await;
+        }
+
+        let listener = port
+            .try_clone()
+            .and_then(tokio::net::TcpListener::from_std)
+            .map_err(StartError::Listen)?;
+        let options = purser_mcp::Options {
+            rate_limit_per_minute: config.rate_limit_per_minute,
+            client_hosts: config.client_hosts.clone(),
+        };
+        let stop = CancellationToken::new();
+        let server = purser_mcp::serve(
+            listener,
+            wallet.card_gate(),
+            options,
+            stop.clone().cancelled_owned(),
+        );
+        tokio::spawn(async {
+            if let Err(error) = server.await {
+                tracing::error!("the MCP port closed: {error}");
+            }
+        });
+        Ok(Self { kind, wallet, sandbox_url, _mcp: stop.drop_guard(), _sandbox: sandbox })
+    }
+
+    /// Returns once everything is on disk.
+    pub async fn close(self) {
+        drop(self._mcp);
+        self.wallet.close().await;
+    }
+}
+
+/// The sandbox gives each address its play money once.
+async fn welcome(wallet: &Wallet, network: &Network) {
+    if let Ok(node) = Node::new(network) {
+        let _ = node.request::<bool>("sandbox_welcome", (wallet.account().0,)).await;
+    }
+    let _ = wallet.refresh().await;
+}

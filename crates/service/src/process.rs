@@ -1,0 +1,44 @@
+//! Keeps secrets out of logs and core dumps.
+
+use std::io::{self, Write};
+
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+/// Warnings and errors go to standard error.
+pub fn init_logging() {
+    // Libraries may log whole requests, and those can hold tokens.
+    let own_only = Targets::new().with_target("purser", LevelFilter::WARN);
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| Withholding(io::stderr()));
+    let _ = tracing_subscriber::registry().with(lines).with(own_only).try_init();
+}
+
+/// Each line of the log arrives in one write.
+struct Withholding<W>(W);
+
+impl<W: Write> Write for Withholding<W> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0
+            .write_all(purser_wallet::withhold(&String::from_utf8_lossy(line)).as_bytes())
+            .map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// A dump would put keys and passphrases on disk.
+pub fn forbid_core_dumps() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, setrlimit};
+        if let Err(error) = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })
+        {
+            tracing::warn!("core dumps stay on: {error}");
+        }
+    }
+    // A crash reporter that takes dumps through a pipe ignores the limit, but gets no memory.
+    #[cfg(target_os = "linux")]
+    let _ = std::fs::write("/proc/self/coredump_filter", "0");
+}
