@@ -1,6 +1,7 @@
 //! What a tray item or a notification's button does.
 
 use purser_core::command::Command;
+use purser_core::phone::PhoneCommand;
 use purser_core::view::{Approval, PaymentView, Surface};
 use purser_core::{Code, PaymentId, Refusal, Status, Usdc};
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use crate::{notification, windows};
 pub enum Action {
     Approve(PaymentId, Usdc),
     Review(Option<PaymentId>),
+    SignOnPhone(PaymentId),
     Deny(PaymentId),
     DenyAndFreeze(PaymentId),
     DenyAll,
@@ -22,6 +24,7 @@ pub enum Action {
     Rotate(String),
     Revoke(String),
     ShowCard(String),
+    ShowPhone,
     FreezeAll,
     AskToRevokeAll,
     Open,
@@ -32,7 +35,9 @@ impl Action {
     /// The answers to a request, with their labels.
     pub fn answers(request: &Approval) -> [(String, Self); 3] {
         let Approval { payment_id, amount, .. } = *request;
-        let approve = if request.needs_passphrase {
+        let approve = if request.phone.as_ref().is_some_and(|part| part.is_required) {
+            ("Sign on phone".to_owned(), Self::SignOnPhone(payment_id))
+        } else if request.needs_passphrase {
             ("Approve with passphrase…".to_owned(), Self::Review(Some(payment_id)))
         } else {
             (format!("Approve {amount} USDC"), Self::Approve(payment_id, amount))
@@ -80,6 +85,10 @@ impl Action {
                 }
             }
             Self::Review(id) => windows::open(shell, &Route::ApprovalWindow(id)),
+            Self::SignOnPhone(payment_id) => {
+                run(Command::Phone(PhoneCommand::Forward { payment_id })).await?;
+            }
+            Self::ShowPhone => windows::open(shell, &Route::Phone),
             Self::Deny(payment_id) => run(Command::Deny { payment_id, freeze: false }).await?,
             Self::DenyAndFreeze(payment_id) => {
                 run(Command::Deny { payment_id, freeze: true }).await?;

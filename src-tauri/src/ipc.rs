@@ -1,6 +1,7 @@
 //! The one call that a window can make. No Tauri plugin or capability is granted besides it.
 
 use purser_core::command::{Command, Proposal};
+use purser_core::phone::PhoneCommand;
 use purser_core::view::Surface;
 use purser_core::{Code, Refusal};
 use serde_json::{Value, json};
@@ -47,6 +48,7 @@ fn is_for_approvals(request: &Request) -> bool {
             | Command::Approve { .. }
             | Command::Deny { .. }
             | Command::DenyAll
+            | Command::Phone(PhoneCommand::Pay { .. } | PhoneCommand::Forward { .. })
             | Command::Confirm { .. } => true,
             _ => false,
         },

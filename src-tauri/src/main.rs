@@ -7,6 +7,7 @@ mod consent;
 mod ipc;
 mod menu;
 mod notification;
+mod phone;
 #[path = "../../ui/src/protocol.rs"]
 mod protocol;
 #[path = "../../ui/src/route.rs"]

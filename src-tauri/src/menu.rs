@@ -67,6 +67,8 @@ struct Slot {
 
 #[derive(Default)]
 pub struct Layout {
+    /// The phone's health.
+    pub phone: Option<Row>,
     slots: Vec<Slot>,
     /// Every item, top to bottom. A change here means that something moved.
     order: Vec<Action>,
@@ -86,6 +88,7 @@ impl Layout {
             ]);
         }
         rows.extend(card_rows(cards));
+        rows.extend(self.phone.iter().flat_map(|phone| [phone.clone(), Row::Separator]));
         let any = |worst| cards.iter().any(|card| card.status <= worst);
         rows.extend([
             Row::item("Freeze all", Action::FreezeAll, any(CardStatus::Active)),

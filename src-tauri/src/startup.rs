@@ -110,7 +110,7 @@ async fn follow(shell: &Shell, mut changes: watch::Receiver<()>) {
             Ok((approvals, cards)) => {
                 notifier.update(&approvals);
                 if let Some(tray) = &mut tray {
-                    tray.update(&approvals, &cards);
+                    tray.update(&approvals, &cards, crate::phone::row(shell).await);
                 }
             }
             Err(refusal) => tracing::warn!(%refusal, "could not read the wallet"),

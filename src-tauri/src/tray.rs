@@ -49,7 +49,8 @@ impl Tray {
         Ok(Self { icon, layout: Layout::default(), shown, waiting: 0 })
     }
 
-    pub fn update(&mut self, waiting: &[Approval], cards: &[CardView]) {
+    pub fn update(&mut self, waiting: &[Approval], cards: &[CardView], phone: Option<Row>) {
+        self.layout.phone = phone;
         let rows = self.layout.rows(waiting, cards, Instant::now());
         if let Err(error) = self.draw_menu(rows).and_then(|()| self.draw_icon(waiting.len())) {
             tracing::warn!(%error, "could not update the tray");

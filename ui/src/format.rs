@@ -74,6 +74,7 @@ pub fn is_undelivered(payment: &PaymentView) -> bool {
 pub fn payment_status(payment: &PaymentView) -> Label {
     match payment.status {
         _ if is_undelivered(payment) => ("Paid, not delivered", "bad"),
+        Status::Confirmed if payment.paid_from.is_some() => ("From phone", "good"),
         Status::Confirmed if payment.kind.is_some_and(PaymentKind::is_purchase) => ("Paid", "good"),
         Status::Confirmed => ("Done", "plain"),
         Status::Pending => ("Pending", "cold"),

@@ -16,6 +16,7 @@ use crate::screens::connect::ConnectPage;
 use crate::screens::home::HomePage;
 use crate::screens::ledger::LedgerScreen;
 use crate::screens::payment::PaymentPage;
+use crate::screens::phone::PhonePage;
 use crate::screens::settings::SettingsPage;
 use crate::store::{Cards, Notice, Store, Wallet};
 use crate::widgets::{Icon, PlayMoneyBadge, PromptDialog, icon};
@@ -49,6 +50,7 @@ pub fn MainWindow() -> impl IntoView {
         Route::Approvals(_) | Route::ApprovalWindow(_) => view! { <ApprovalsPage /> }.into_any(),
         Route::Ledger => view! { <LedgerScreen /> }.into_any(),
         Route::Payment(id) => view! { <PaymentPage id /> }.into_any(),
+        Route::Phone => view! { <PhonePage /> }.into_any(),
         Route::Settings => view! { <SettingsPage revoking=false /> }.into_any(),
         Route::RevokeAll => view! { <SettingsPage revoking=true /> }.into_any(),
     };
@@ -61,6 +63,7 @@ pub fn MainWindow() -> impl IntoView {
                     {move || waiting().map(|count| view! { <b class="count">{count}</b> })}
                 </NavLink>
                 <NavLink to=Route::Ledger glyph=icon::LIST label="Ledger" />
+                <NavLink to=Route::Phone glyph=icon::PHONE label="Phone" />
                 <NavLink to=Route::Settings glyph=icon::SLIDERS label="Settings" />
             </nav>
             <main node_ref=main tabindex="-1"><div class="page">{screen}</div></main>
@@ -81,6 +84,7 @@ fn NavLink(
     let section = move || match route.get() {
         Route::Approvals(_) => Route::Approvals(None),
         Route::Ledger | Route::Payment(_) => Route::Ledger,
+        Route::Phone => Route::Phone,
         Route::Settings | Route::RevokeAll => Route::Settings,
         _ => Route::Home,
     };

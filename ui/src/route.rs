@@ -16,6 +16,7 @@ pub enum Route {
     Approvals(Option<PaymentId>),
     Ledger,
     Payment(PaymentId),
+    Phone,
     Settings,
     /// Settings, with the question before "revoke all" open.
     RevokeAll,
@@ -37,6 +38,7 @@ impl fmt::Display for Route {
             Self::Approvals(id) => ("approvals", optional(id)),
             Self::Ledger => ("ledger", String::new()),
             Self::Payment(id) => ("payment", id.to_string()),
+            Self::Phone => ("phone", String::new()),
             Self::Settings => ("settings", String::new()),
             Self::RevokeAll => ("revoke-all", String::new()),
             Self::ApprovalWindow(id) => ("approve", optional(id)),
@@ -60,6 +62,7 @@ impl FromStr for Route {
             "approvals" => Self::Approvals(id.parse().ok()),
             "ledger" => Self::Ledger,
             "payment" => Self::Payment(id.parse().map_err(drop)?),
+            "phone" => Self::Phone,
             "settings" => Self::Settings,
             "revoke-all" => Self::RevokeAll,
             "approve" => Self::ApprovalWindow(id.parse().ok()),

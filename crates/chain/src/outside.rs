@@ -35,18 +35,18 @@ impl OutsideTransfer {
 }
 
 impl Node {
-    /// Whether a transaction has reverted in a block that is safe from reorgs.
-    pub async fn has_reverted(&self, tx: B256) -> Result<bool, Error> {
+    /// Whether a transaction succeeded. `None` until it is in a block that is safe from reorgs.
+    pub async fn safe_outcome(&self, tx: B256) -> Result<Option<bool>, Error> {
         #[derive(Debug, Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Receipt {
             status: U64,
             block_number: U64,
         }
+        // Read first, so that the receipt is from a block that was safe by then.
+        let safe = self.block(BlockTag::Safe).await?.number;
         let receipt: Option<Receipt> = self.request("eth_getTransactionReceipt", (tx,)).await?;
-        let Some(receipt) = receipt.filter(|receipt| receipt.status.is_zero()) else {
-            return Ok(false);
-        };
-        Ok(receipt.block_number.to::<u64>() <= self.block(BlockTag::Safe).await?.number)
+        let receipt = receipt.filter(|receipt| receipt.block_number.to::<u64>() <= safe);
+        Ok(receipt.map(|receipt| !receipt.status.is_zero()))
     }
 }

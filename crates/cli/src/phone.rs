@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use clap::Subcommand;
-use purser_core::command::phone::{
+use purser_core::command::{Command, Proposal};
+use purser_core::phone::{
     Health, PairingCode, PhoneCommand, PhonePart, PhoneProposal, PhoneRules, PhoneStatus,
 };
-use purser_core::command::{Command, Proposal};
 use purser_core::view::{Approval, PaymentView};
 use purser_core::{Code, PaymentId, Refusal, Status, Usdc};
 use qrcode::render::unicode::Dense1x2;

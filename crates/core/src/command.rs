@@ -1,11 +1,9 @@
 //! Everything that the owner can ask of the wallet, from any surface.
 
-pub mod phone;
-
 use serde::{Deserialize, Serialize};
 
-use self::phone::{PhoneCommand, PhoneProposal};
 use crate::agents::{HostCommand, OAuthCommand};
+use crate::phone::{PhoneCommand, PhoneProposal};
 use crate::view::Limits;
 use crate::wallets::{WalletCommand, WalletsCommand};
 use crate::{Addr, PaymentId, Secret, Terms, Usdc};

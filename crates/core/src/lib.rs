@@ -13,6 +13,7 @@ mod host;
 mod money;
 pub mod narrow;
 mod payment;
+pub mod phone;
 mod refusal;
 pub mod request;
 mod secret;

@@ -4,9 +4,9 @@ use alloy_primitives::B256;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::LastUse;
-use crate::command::phone::PhonePart;
 use crate::decide::CardStatus;
 use crate::narrow;
+use crate::phone::PhonePart;
 use crate::wallets::{Deposit, NetworkBalance};
 use crate::{
     Addr, Code, HostPattern, PaymentId, PaymentKind, PaymentState, Rail, Refusal, Secret, Status,

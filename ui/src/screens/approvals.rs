@@ -10,7 +10,9 @@ use crate::format;
 use crate::protocol::{ARMING_DELAY, wish};
 use crate::route::Route;
 use crate::store::{Notice, Store, Wallet};
-use crate::widgets::{Empty, Icon, PageHeader, Toggle, agent_text, code, fact, icon, pill};
+use crate::widgets::{
+    Empty, Icon, PageHeader, PhoneAnswers, Toggle, agent_text, code, fact, icon, pill,
+};
 
 #[component]
 pub fn ApprovalsPage() -> impl IntoView {
@@ -75,6 +77,7 @@ fn Request(request: Approval) -> impl IntoView {
     let store = Store::get();
     let Approval { payment_id, amount, needs_passphrase, lapses_at, .. } = request;
     let (armed, allow_seller) = (armed(), RwSignal::new(false));
+    let needs_phone = request.phone.as_ref().is_some_and(|part| part.is_required);
     let is_unlisted = request
         .reasons
         .iter()
@@ -124,10 +127,11 @@ fn Request(request: Approval) -> impl IntoView {
             <footer>
                 {is_unlisted.then(|| view! { <Toggle label="And allow this seller on the card" value=allow_seller /> })}
                 {needs_passphrase.then(|| view! { <p class="hint">"This is more than one click may approve today."</p> })}
+                {request.phone.map(|part| view! { <PhoneAnswers part payment_id amount armed /> })}
                 <div class="verdict">
                     <button on:click=deny(false, "Denied")>"Deny"</button>
                     <button on:click=deny(true, "Denied, and the card is frozen")>"Deny and freeze"</button>
-                    <button class="primary" disabled=move || !armed.get() on:click=approve>
+                    <button class="primary" disabled=move || needs_phone || !armed.get() on:click=approve>
                         {needs_passphrase.then(|| view! { <Icon glyph=icon::LOCK /> })}
                         {if needs_passphrase { "Approve…" } else { "Approve" }}
                     </button>

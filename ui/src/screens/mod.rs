@@ -8,5 +8,6 @@ pub mod home;
 pub mod hosts;
 pub mod ledger;
 pub mod payment;
+pub mod phone;
 pub mod settings;
 pub mod startup;

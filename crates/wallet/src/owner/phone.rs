@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use purser_chain::Address;
-use purser_core::command::phone::{PhoneCommand, PhoneProposal, PhoneRules};
+use purser_core::phone::{PhoneCommand, PhoneProposal, PhoneRules};
 use purser_core::view::PassphraseNeed;
 use purser_core::{Addr, Code};
 use serde_json::Value;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use alloy::sol_types::eip712_domain;
 use purser_chain::{B256, TypedData, U256};
-use purser_core::command::phone::{PhonePart, PhoneRules};
+use purser_core::phone::{PhonePart, PhoneRules};
 use purser_core::view::Surface;
 use purser_core::{Addr, Code, PaymentId, PaymentKind, PaymentState, Refusal, text};
 use purser_walletconnect::{Method, PublishError};

@@ -136,7 +136,7 @@ impl Line {
         received.await.map(drop)
     }
 
-    /// Each purpose ignores an answer that is late or repeated.
+    /// Outlasts a dead node or a full disk. Each purpose ignores an answer that is late or repeated.
     async fn take(&self, request: RequestId, answer: Answer) -> Result<()> {
         let engine = &self.engine;
         let Some((id, purpose)) = engine.store.read(|db| phone_requests::find(db, request))? else {
@@ -148,7 +148,7 @@ impl Line {
                 Purpose::Authorization => purchase::answered(engine, id, &answer).await,
                 Purpose::Transfer => transfer::answered(engine, id, &answer).await,
             };
-            if !matches!(taken, Err(Error::Chain(_))) {
+            if !matches!(taken, Err(Error::Chain(_) | Error::Database(_) | Error::NotSaved(_))) {
                 return taken;
             }
             tokio::time::sleep(engine.main_link().calm_poll()).await;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use purser_chain::{Address, B256};
-use purser_core::command::phone::{PROJECT_ID_HELP, PairingCode, PhoneRules};
+use purser_core::phone::{PROJECT_ID_HELP, PairingCode, PhoneRules};
 use purser_core::{Code, Refusal};
 use purser_walletconnect::{
     ClientKey, Delivery, Endpoint, EndpointError, Metadata, Pairing, Progress, Relay, Session, now,

@@ -1,7 +1,7 @@
 //! The phone's health, in words.
 
 use purser_chain::Address;
-use purser_core::command::phone::{Health, PROJECT_ID_HELP, PhoneRules, PhoneStatus};
+use purser_core::phone::{Health, PROJECT_ID_HELP, PhoneRules, PhoneStatus};
 use purser_core::{Addr, PaymentState};
 use purser_walletconnect::{Connection, Endpoint, Lack, Method, Session};
 

@@ -2,7 +2,7 @@
 
 use purser_chain::{Address, B256, Bytes, OutsideTransfer};
 use purser_core::UnixTime;
-use purser_core::command::phone::PhoneRules;
+use purser_core::phone::PhoneRules;
 use purser_walletconnect::{ClientKey, Endpoint, Session};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};

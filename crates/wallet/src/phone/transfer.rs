@@ -17,6 +17,7 @@ use super::line::Answer;
 use super::stored::Asked;
 use super::{Channel, log_failure, pay};
 use crate::engine::Engine;
+use crate::link::Link;
 use crate::reconcile::{self, Progress};
 use crate::store::Tx;
 use crate::store::accounts::Account;
@@ -146,33 +147,26 @@ pub(super) async fn answered(engine: &Arc<Engine>, id: PaymentId, answer: &Answe
 
 /// A transfer that was closed, and then sent after all, is opened again for the chain to decide.
 async fn record_hash(engine: &Arc<Engine>, id: PaymentId, hash: B256) -> Result<()> {
-    let link = engine.link(&engine.store.read(|db| Payment::load(db, id))?.network)?;
-    let mut progress = link.progress.lock().await;
     let recorded = engine.write(move |tx, engine| {
         let mut payment = Payment::load(tx, id)?;
-        let Some((transfer, None)) = sent(&payment) else { return Ok(false) };
+        let Some((transfer, None)) = sent(&payment) else { return Ok(()) };
         match payment.state {
             PaymentState::Sent => {
                 payment.detail.phone = Some(Asked::Transfer { transfer, tx: Some(hash) }.into());
                 payment.detail.problem = None;
                 payment.save(tx)?;
-                follow_after(tx, engine, id, hash);
-                Ok(false)
             }
             PaymentState::Failed if !has_successor(tx, &payment)? => {
                 await_transfer(tx, engine, &mut payment, transfer, Some(hash))?;
-                follow_after(tx, engine, id, hash);
-                Ok(true)
             }
-            _ => Ok(false),
+            _ => return Ok(()),
         }
+        engine.link(&payment.network)?.hurry(id);
+        let shared = Arc::clone(engine);
+        engine.spawn_after(tx, async move { log_failure(follow(&shared, id, hash).await) });
+        Ok(())
     });
-    if recorded.await? {
-        // It may have landed in blocks that were read while nothing looked for it.
-        *progress = Progress::default();
-    }
-    link.hurry(id);
-    Ok(())
+    recorded.await
 }
 
 /// Whether a later payment like it has taken its place, and so takes its transfer.
@@ -186,12 +180,8 @@ fn has_successor(db: &Connection, payment: &Payment) -> Result<bool> {
     Ok(false)
 }
 
-fn follow_after(tx: &Tx<'_>, engine: &Arc<Engine>, id: PaymentId, hash: B256) {
-    let shared = Arc::clone(engine);
-    engine.spawn_after(tx, async move { log_failure(follow(&shared, id, hash).await) });
-}
-
-/// The reconciler finds a transfer that lands. This finds one that reverts, which leaves no log.
+/// The reconciler finds a transfer by its log. This catches one that reverts and so leaves none,
+/// or whose log a node left out.
 async fn follow(engine: &Arc<Engine>, id: PaymentId, hash: B256) -> Result<()> {
     loop {
         let payment = engine.store.read(|db| Payment::load(db, id))?;
@@ -199,12 +189,30 @@ async fn follow(engine: &Arc<Engine>, id: PaymentId, hash: B256) -> Result<()> {
         if payment.state != PaymentState::Sent {
             return Ok(());
         }
-        if link.node.has_reverted(hash).await.unwrap_or(false) {
-            let why = format!("The phone's transaction {hash} reverted.");
-            // Should the chain be out of reach, the next round tries again.
-            let _ = close(engine, id, why, |_| true).await;
+        let followed = match link.node.safe_outcome(hash).await {
+            Ok(Some(true)) => read_again(engine, link).await.is_ok(),
+            Ok(Some(false)) => {
+                let why = format!("The phone's transaction {hash} reverted.");
+                close(engine, id, why, |_| true).await.is_ok()
+            }
+            Ok(None) | Err(_) => false,
+        };
+        if followed {
+            return Ok(());
         }
         tokio::time::sleep(link.calm_poll()).await;
+    }
+}
+
+/// Has the reconciler read every block since the oldest open payment, up to the head.
+async fn read_again(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<()> {
+    *link.progress.lock().await = Progress::default();
+    loop {
+        reconcile::pass(engine, link).await?;
+        if link.progress.lock().await.booked_head().is_some() {
+            return Ok(());
+        }
+        tokio::time::sleep(link.network.poll_interval).await;
     }
 }
 
@@ -237,11 +245,7 @@ async fn close(
     applies: fn(Option<B256>) -> bool,
 ) -> Result<()> {
     let link = engine.link(&engine.store.read(|db| Payment::load(db, id))?.network)?;
-    reconcile::pass(engine, link).await?;
-    while link.progress.lock().await.booked_head().is_none() {
-        tokio::time::sleep(link.network.poll_interval).await;
-        reconcile::pass(engine, link).await?;
-    }
+    read_again(engine, link).await?;
     let closed = engine.write(move |tx, engine| {
         let payment = Payment::load(tx, id)?;
         if payment.state != PaymentState::Sent
