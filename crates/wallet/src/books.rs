@@ -136,6 +136,11 @@ pub(crate) fn unsettle(tx: &Tx<'_>, engine: &Engine, payment: &mut Payment) -> R
     apply_spending(tx, payment, Sign::Minus)?;
     apply_holds(tx, payment, Sign::Plus)?;
     payment.detail.legs.iter_mut().for_each(|leg| leg.landed_at = None);
+    // A payer that was closed as empty may hold money again.
+    let float = payment.detail.float.map(|id| Float::load(tx, id)).transpose()?;
+    if let Some(float) = float.filter(|float| float.state == FloatState::Closed) {
+        Float { state: FloatState::Draining, ..float }.save(tx)?;
+    }
     payment.fee = fees(payment.detail.legs.iter());
     (payment.block, payment.detail.tx) = (None, None);
     payment.enter(PaymentState::Sent, engine.now());

@@ -13,6 +13,7 @@ use crate::family::Family;
 use crate::rails::{Signer, execute};
 use crate::store::accounts::Account;
 use crate::store::cards::CardId;
+use crate::store::floats;
 use crate::store::grants::{Grant, GrantState, Role};
 use crate::store::payments::{Funding, Leg, Part, Payment};
 use crate::store::settings::{Allowance, Setting};
@@ -119,10 +120,15 @@ impl<'a> Case<'a> {
         if approved {
             return Ok(verdict(lineage.check_payable(&self.limits, &spend, self.now).err()));
         }
+        if payment.detail.rail != Some(Rail::Float) {
+            let idle = floats::idle_of_card(self.db, self.family.root().id)?;
+            let lineage = self.family.lineage_without_float(self.db, idle, self.now)?;
+            return Ok(lineage.decide(&self.limits, &spend, self.now));
+        }
         // The float is the root's, and so is the fee of topping it up.
         let mut lineage = Cow::Borrowed(lineage);
         let payer_depth = self.family.budget_cards().len() - 1;
-        if payment.detail.rail == Some(Rail::Float) && payer_depth > 0 && !fee.is_zero() {
+        if payer_depth > 0 && !fee.is_zero() {
             lineage.to_mut().0[payer_depth].usage.held += std::mem::take(&mut spend.fee);
         }
         Ok(lineage.decide(&self.limits, &spend, self.now))

@@ -1,13 +1,16 @@
 //! A card with its ancestors, read as the decision needs them.
 
+use std::borrow::Cow;
+
 use purser_core::decide::{Lineage, Standing, Usage};
 use purser_core::terms::PayTerms;
-use purser_core::{Terms, UnixTime};
+use purser_core::{Terms, UnixTime, Usdc};
 use rusqlite::Connection;
 
 use crate::store::cards::{Card, CardId};
+use crate::store::grants::{Grant, Role};
 use crate::store::tallies::Tally;
-use crate::{Error, Result};
+use crate::{Error, Result, risk};
 
 /// Levels of sub-cards below a root card.
 pub(crate) const MAX_DEPTH: usize = 8;
@@ -37,6 +40,32 @@ impl Family {
         });
         let lineage = Lineage(standings.collect::<Result<_>>()?);
         Ok(Self { cards, lineage, budget_depth })
+    }
+
+    /// The lineage as a payment straight from the account meets it, given the root's `idle` float.
+    ///
+    /// A dear purchase that fails leaves its price in the float. The chain has counted that, so
+    /// only the float can spend it.
+    pub fn lineage_without_float(
+        &self,
+        db: &Connection,
+        idle: Usdc,
+        now: UnixTime,
+    ) -> Result<Cow<'_, Lineage>> {
+        let (root, mut lineage) = (self.root(), Cow::Borrowed(&self.lineage));
+        if idle <= root.terms.float_ceiling() || self.budget_depth < self.cards.len() {
+            return Ok(lineage);
+        }
+        for network in root.terms.networks.iter().flatten() {
+            let Some(grant) = Grant::live(db, network, Role::Card, Some(root.id))? else {
+                continue;
+            };
+            let Some(standing) = lineage.to_mut().0.last_mut() else { continue };
+            let left =
+                Lineage(vec![standing.clone()]).remaining(now).available().unwrap_or_default();
+            standing.usage.held += left - risk::undrawn_at(db, &grant, now)?;
+        }
+        Ok(lineage)
     }
 
     pub fn card(&self) -> &Card {

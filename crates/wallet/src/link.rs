@@ -62,7 +62,7 @@ pub(crate) struct Link {
     pub watched: Mutex<HashMap<PaymentId, Watched>>,
     /// Held for one pass of the reconciler. No payment waits on it.
     pub progress: tokio::sync::Mutex<Progress>,
-    /// The last head's number, and when the chain was last read.
+    /// The highest head that is in the books, and when the chain was last read.
     pub last_read: Mutex<(u64, Option<Instant>)>,
     pub upgraded: watch::Sender<bool>,
     pub chores_due: Notify,
@@ -134,6 +134,11 @@ impl Link {
 
     pub fn head_number(&self) -> u64 {
         self.last_read.lock().0
+    }
+
+    pub fn reach_block(&self, number: u64) {
+        let highest = &mut self.last_read.lock().0;
+        *highest = number.max(*highest);
     }
 
     pub fn was_read_within(&self, age: Duration) -> bool {

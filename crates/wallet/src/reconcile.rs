@@ -136,7 +136,17 @@ async fn catch_up(engine: &Arc<Engine>, link: &Arc<Link>, progress: &mut Progres
     let asked_at = Instant::now();
     let head = link.node.block(BlockTag::Latest).await?;
     // A node that lags has nothing to add.
-    let is_news = progress.head.is_none_or(|last| head.number >= last.number && head != last);
+    if head.number < link.head_number() {
+        let lag = link.head_number() - head.number;
+        if lag > RESCAN_BLOCKS {
+            let message = format!("its node is {lag} blocks behind what Purser has seen");
+            return Err(crate::Error::refused(purser_core::Code::Unavailable, message));
+        }
+        link.last_read.lock().1 = Some(asked_at);
+        link.poll_within(link.calm_poll());
+        return Ok(());
+    }
+    let is_news = progress.head != Some(head);
     if link.clock.observe(&head, asked_at) {
         engine.deadlines_changed.notify_one();
     }
@@ -145,7 +155,7 @@ async fn catch_up(engine: &Arc<Engine>, link: &Arc<Link>, progress: &mut Progres
         progress.head = Some(head);
         link.audit.head_moved();
     }
-    *link.last_read.lock() = (head.number, Some(asked_at));
+    link.last_read.lock().1 = Some(asked_at);
     Ok(())
 }
 
@@ -224,7 +234,7 @@ async fn book_news(
         let mut watched = link.watched.lock();
         decided.iter().for_each(|id| _ = watched.remove(id));
     }
-    link.last_read.lock().0 = head.number;
+    link.reach_block(head.number);
     if chores_due {
         link.chores_due.notify_one();
     }

@@ -59,14 +59,28 @@ pub(crate) fn reach(
     drawn_since: impl Fn(UnixTime) -> Result<Usdc>,
 ) -> Result<Reach> {
     let now = link.clock.now();
-    let is_expired =
-        rules.iter().any(|rule| matches!(rule, Rule::Before(expiry) if *expiry <= now));
-    if is_expired || matches!(role, Role::Guardian(power) if power != GuardianPower::PayFees) {
+    if matches!(role, Role::Guardian(power) if power != GuardianPower::PayFees) {
         return Ok(Reach::NOTHING);
     }
-    let (caps, contract_groups) = authority::split_caps(rules);
+    // The groups share one counter of calls, so the dearest of them is the bound.
+    let contract_groups = authority::split_caps(rules).1.into_iter();
+    let mut losses =
+        contract_groups.map(|group| authority::contract_group_loss(group, &link.network));
+    // An expiry does not end these: the allowances stand until they are cleared.
+    let calls = losses.try_fold(Usdc::ZERO, |worst, loss| Some(worst.max(loss?)));
+    Ok(Reach { calls, ..transfer_reach(rules, now, drawn_since)? })
+}
+
+fn transfer_reach(
+    rules: &[Rule],
+    now: UnixTime,
+    drawn_since: impl Fn(UnixTime) -> Result<Usdc>,
+) -> Result<Reach> {
+    if rules.iter().any(|rule| matches!(rule, Rule::Before(expiry) if *expiry <= now)) {
+        return Ok(Reach::NOTHING);
+    }
     let (mut this_period, mut in_total, mut refill_per_day) = (None, None, Usdc::ZERO);
-    for rule in caps {
+    for rule in authority::split_caps(rules).0 {
         match *rule {
             Rule::PerPeriod { amount, seconds, start, .. } => {
                 this_period =
@@ -79,12 +93,7 @@ pub(crate) fn reach(
     }
     let transfers = this_period.into_iter().chain(in_total).min();
     let beyond_now = in_total.map_or(refill_per_day, |total| total - transfers.unwrap_or_default());
-    // The groups share one counter of calls, so the dearest of them is the bound.
-    let mut losses = contract_groups
-        .into_iter()
-        .map(|group| authority::contract_group_loss(group, &link.network));
-    let calls = losses.try_fold(Usdc::ZERO, |worst, loss| Some(worst.max(loss?)));
-    Ok(Reach { transfers, calls, refill_per_day: refill_per_day.min(beyond_now) })
+    Ok(Reach { transfers, refill_per_day: refill_per_day.min(beyond_now), ..Reach::NOTHING })
 }
 
 /// The cap of an allowance with these rules.
@@ -101,7 +110,13 @@ pub(crate) fn reach_of(db: &Connection, link: &Link, grant: &Grant) -> Result<Re
 
 /// What the chain will still transfer under `grant` once its open payments have landed.
 pub(crate) fn undrawn(db: &Connection, link: &Link, grant: &Grant) -> Result<Usdc> {
-    Ok(reach_of(db, link, grant)?.transfers.unwrap_or(Usdc::MAX) - Tally::load(db, grant.id)?.held)
+    undrawn_at(db, grant, link.clock.now())
+}
+
+pub(crate) fn undrawn_at(db: &Connection, grant: &Grant, now: UnixTime) -> Result<Usdc> {
+    let tally = Tally::load(db, grant.id)?;
+    let reach = transfer_reach(&grant.rules()?, now, |start| tally.spent_since(db, start))?;
+    Ok(reach.transfers.unwrap_or(Usdc::MAX) - tally.held)
 }
 
 /// Per network, the lesser of the balance and all authority that the chain still honours, plus the floats.

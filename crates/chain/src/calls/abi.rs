@@ -26,8 +26,10 @@ impl Method {
         if typed.len() > MAX_SIGNATURE_CHARS {
             return Err(format!("is longer than {MAX_SIGNATURE_CHARS} characters"));
         }
-        let function =
-            Function::parse(typed.trim().trim_end_matches(';')).map_err(|_| unusable())?;
+        let typed = typed.trim().trim_end_matches(';');
+        let function = Function::parse(typed)
+            .or_else(|_| Function::parse(&without_names(typed)))
+            .map_err(|_| unusable())?;
         let inputs = function
             .inputs
             .iter()
@@ -52,6 +54,20 @@ impl Method {
         let args = args.as_array()?;
         (self.encode(args).ok()?[..] == *data).then(|| args.clone())
     }
+}
+
+/// Alloy reads no names inside a tuple, where explorers and ethers write them.
+fn without_names(signature: &str) -> String {
+    let (name, parameters) = signature.split_at(signature.find('(').unwrap_or(0));
+    let mut bare = name.to_owned();
+    for piece in parameters.split_inclusive(['(', ',', ')']) {
+        let words = piece.trim_end_matches(['(', ',', ')']);
+        // After a tuple, only its array brackets belong to the type.
+        let kind = words.split_whitespace().next();
+        bare.extend(kind.filter(|kind| kind.starts_with('[') || !bare.ends_with(')')));
+        bare += &piece[words.len()..];
+    }
+    bare
 }
 
 /// Alloy writes a tuple of one with a trailing comma, which a selector does not have.

@@ -36,7 +36,8 @@ const BATCH: usize = 8;
 type Pending = bool;
 
 pub(crate) async fn keep_up(engine: Arc<Engine>, link: Arc<Link>) {
-    let mut backoff = Duration::from_secs(1);
+    let first_backoff = link.scaled(Duration::from_secs(1));
+    let mut backoff = first_backoff;
     loop {
         let outcome = run(&engine, &link).await;
         let problem = outcome.as_ref().err().map(|refusal| refusal.message.clone());
@@ -48,8 +49,11 @@ pub(crate) async fn keep_up(engine: Arc<Engine>, link: Arc<Link>) {
             Ok(false) => IDLE_POLL,
             Err(_) => backoff,
         };
-        backoff =
-            if outcome.is_err() { (backoff * 2).min(IDLE_POLL) } else { Duration::from_secs(1) };
+        backoff = if outcome.is_err() {
+            (backoff * 2).min(link.scaled(IDLE_POLL))
+        } else {
+            first_backoff
+        };
         let _ = tokio::time::timeout(wait, link.chores_due.notified()).await;
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use purser_chain::authority::{self, GuardianPower};
 use purser_chain::{Block, BlockTag, Execution, Key, Rule};
-use purser_core::{Code, PaymentKind};
+use purser_core::{Code, PaymentKind, PaymentState};
 use rusqlite::Connection;
 
 use super::{BATCH, Errand, Pending, guardian, is_under_way, no_funds_for_fee, sweep};
@@ -13,6 +13,7 @@ use crate::link::Link;
 use crate::rails::Signer;
 use crate::store::accounts::Account;
 use crate::store::grants::{self, Grant, GrantState, Role};
+use crate::store::payments::Payment;
 use crate::store::tallies::Tally;
 use crate::{Error, Result, reconcile};
 
@@ -39,6 +40,9 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
     }
     if to_bump.iter().any(Grant::is_guardian) {
         return Err(Error::refused(Code::PassphraseRequired, "The reset has not landed."));
+    }
+    if engine.store.read(|db| could_bump_twice(db, link, &to_bump))? {
+        return Ok(true);
     }
     let mut errand = Errand::new(PaymentKind::Revoke);
     let covered = engine.store.read(|db| {
@@ -154,6 +158,18 @@ async fn send(
 fn ending(db: &Connection, link: &Link) -> Result<Vec<Grant>> {
     let in_state = |state| Grant::in_state(db, link.name(), state);
     Ok([in_state(GrantState::ToBump)?, in_state(GrantState::ToDisable)?].concat())
+}
+
+/// A bump that a reorg undid may be mined again, and a second would then end what was signed since.
+fn could_bump_twice(db: &Connection, link: &Link, to_bump: &[Grant]) -> Result<bool> {
+    for attempt in to_bump.iter().filter_map(|grant| grant.attempt) {
+        if matches!(Payment::load(db, attempt)?.state, PaymentState::Sent | PaymentState::Confirmed)
+        {
+            let live = Grant::in_state(db, link.name(), GrantState::Live)?;
+            return Ok(live.iter().any(|grant| !grant.is_guardian()));
+        }
+    }
+    Ok(false)
 }
 
 /// An expiry does the job for free, and a delegation that was replaced lets its open payments land first.
@@ -282,7 +298,13 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     pub async fn at(engine: &Engine, link: &Link, tag: BlockTag) -> Result<Self> {
-        let block = link.node.block(tag).await?;
+        let (booked, block) = (link.head_number(), link.node.block(tag).await?);
+        // It would show a revocation undone, or a nonce on which no new card could ever pay.
+        if tag == BlockTag::Latest && block.number < booked {
+            let message =
+                format!("The node of {} lags behind. Try again in a moment.", link.name());
+            return Err(Error::refused(Code::Unavailable, message));
+        }
         let (account, at) = (engine.account(), block.number.into());
         let (card, guardian) = tokio::try_join!(
             link.node.card_nonce(account, at),

@@ -113,7 +113,10 @@ fn apply(
             edit(tx, engine, card, name, terms, &before, pen)?;
             reply(cards::view(tx, engine, card)?)
         }
-        (Action::Approve(yes), pen) => {
+        (Action::Approve(yes, shown_payee), pen) => {
+            if approvals::waiting(tx, engine, yes.id)?.to != Some(shown_payee) {
+                return Err(tampered("The request's payee"));
+            }
             let grant = pen.map(|pen| pen.sign(tx, engine, None)).transpose()?.flatten();
             let payment = approvals::approve(
                 tx,
@@ -176,7 +179,8 @@ fn edit(
     // The key stays, and with it the payer and its float.
     let current = Grant::newest_of_card(tx, id)?;
     let key = engine.vault.unseal_key(&current.sealed_key)?;
-    if key.address() != current.delegation.delegate {
+    let is_planted = pen.as_ref().is_some_and(|pen| !pen.has_issued(&key));
+    if is_planted || key.address() != current.delegation.delegate {
         return Err(tampered("The card's key"));
     }
     pen.map_or(Ok(None), |pen| pen.sign(tx, engine, Some((&card, &key))))?;
@@ -273,6 +277,11 @@ impl Pen {
         }
         self.manifest.cards_issued += 1;
         Ok(self.owner.card_key(self.manifest.generation, index))
+    }
+
+    fn has_issued(&self, key: &Key) -> bool {
+        let issued = |index| self.owner.card_key(self.manifest.generation, index).address();
+        (0..self.manifest.cards_issued).rev().any(|index| issued(index) == key.address())
     }
 
     /// Signs the drafts and puts them in use. Gives the grant of an approval, if there is one.

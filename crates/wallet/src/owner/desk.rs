@@ -36,7 +36,8 @@ pub(super) enum Action {
         terms: Terms,
         before: Box<Terms>,
     },
-    Approve(Yes),
+    /// With the payee that the prompt showed.
+    Approve(Yes, Addr),
     SetAllowance(Usdc),
     Withdraw {
         to: Addr,

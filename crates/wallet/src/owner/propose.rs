@@ -260,7 +260,7 @@ async fn approve(
     ];
     lines.extend(allow_seller.then(|| by_app("Adds this seller to the card's payees")));
     let need = if batches.is_empty() { to_loosen } else { PassphraseNeed::Required };
-    let action = Action::Approve(Yes { id, amount, by, allow_seller });
+    let action = Action::Approve(Yes { id, amount, by, allow_seller }, to);
     Ok(Proposed {
         title: format!("Approve {amount} USDC"),
         lines,

@@ -38,8 +38,9 @@ pub(crate) fn access(db: &Connection, engine: &Engine, card: CardId) -> Result<C
 }
 
 pub(crate) fn card(db: &Connection, family: &Family, now: UnixTime) -> Result<CardView> {
-    let (card, left, status) =
-        (family.card(), family.lineage.remaining(now), family.lineage.status(now));
+    let (card, status) = (family.card(), family.lineage.status(now));
+    let float = floats::idle_of_card(db, card.root)?;
+    let left = family.lineage_without_float(db, float, now)?.remaining(now);
     let usage = &family.lineage.0[0].usage;
     Ok(CardView {
         card_id: card.public_id.clone(),
@@ -59,7 +60,7 @@ pub(crate) fn card(db: &Connection, family: &Family, now: UnixTime) -> Result<Ca
         },
         held: usage.held,
         spent: usage.spent_lifetime,
-        float: floats::idle_of_card(db, card.root)?,
+        float,
         live_on_chain: status == CardStatus::Revoked && grants::is_card_on_chain(db, card.id)?,
     })
 }
