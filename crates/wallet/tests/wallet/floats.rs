@@ -1,0 +1,55 @@
+//! Money that a failed purchase leaves with a payer.
+
+use serde_json::{Value, json};
+
+use crate::support::front::{Fault, PAY_SELLER, Trap};
+use crate::support::*;
+
+/// Asks for a purchase of 5 USDC.
+async fn ask_for_audit(world: &World, card: &Agent, wait_seconds: u64) -> Value {
+    let audit = json!({ "url": world.front.url.join("seller/audit").unwrap() });
+    card.call("paid_fetch", audit, json!({ "wait_seconds": wait_seconds })).await
+}
+
+#[tokio::test]
+async fn a_price_left_in_the_float_is_not_reported_as_payable_and_still_buys() {
+    let world = World::start().await;
+    let card = world.issue(with(lifetime("10"), json!({ "overLimit": "refuse" }))).await;
+    world.front.set(Trap::always(PAY_SELLER, Fault::Down));
+    let purchase = ask_for_audit(&world, &card, 40).await;
+    world.skip(1_000).await;
+    has(&card.outcome(&purchase).await, json!({ "status": "failed" }));
+    world.front.heal();
+
+    has(&card.card().await, json!({ "spent": "0.01", "float": "5.00", "available": "5.99" }));
+    has(&card.pay(new_address(), "9").await, json!({ "code": "over_lifetime_limit" }));
+    has(&card.buy(&world.front.url, "audit").await, json!({ "status": "confirmed" }));
+    has(&card.pay(new_address(), "4.98").await, json!({ "status": "confirmed" }));
+}
+
+#[tokio::test]
+async fn an_approved_purchase_that_a_reorg_undoes_sends_its_money_home() {
+    let world = World::start().await;
+    let card = world.issue(lifetime("1")).await;
+    world.chain.mine(200).await;
+    world.chain.control("sandbox_setFinalityLag", json!([200])).await;
+    world.front.set(Trap::always(PAY_SELLER, Fault::Down));
+    let request = ask_for_audit(&world, &card, 0).await;
+    world.click(&request, false).await.unwrap();
+    until("the signature", async || world.front.sprung() > 0).await;
+    // Keeps the top-up out of the reorg's reach, however long the rest takes.
+    world.chain.mine(100).await;
+    world.front.replay(world.front.signed() - 1).await;
+    has(&card.outcome(&request).await, json!({ "status": "confirmed" }));
+    let closed = "SELECT count(*) FROM floats WHERE state = 'closed'";
+    until("the payer to close", async || {
+        world.database().query_row(closed, (), |row| row.get(0)) == Ok(1)
+    })
+    .await;
+
+    world.chain.control("sandbox_reorg", json!([70])).await;
+    world.chain.control("sandbox_setFinalityLag", json!([0])).await;
+    world.skip(1_000).await;
+    until("the money", async || world.chain.balance(world.account).await == usdc("99.97")).await;
+    world.assert_books().await;
+}

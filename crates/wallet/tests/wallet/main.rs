@@ -1,0 +1,17 @@
+//! The wallet, in-process, against the sandbox's real contracts.
+
+// `allow-unwrap-in-tests` does not reach a test's helpers.
+#![allow(clippy::unwrap_used)]
+
+mod agreement;
+mod at_risk;
+mod bypass;
+mod editing;
+mod floats;
+mod generate;
+mod revoking;
+mod simulation;
+mod single_use;
+mod subcards;
+mod support;
+mod tampering;

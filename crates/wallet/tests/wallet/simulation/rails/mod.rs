@@ -1,0 +1,40 @@
+//! The ways to pay. A new one is a file here and an entry in [`RAILS`].
+
+mod contract;
+mod transfer;
+mod x402;
+
+use futures::future::LocalBoxFuture;
+use serde_json::Value;
+
+use crate::support::front::SEND;
+use crate::support::{Random, World};
+
+pub const RAILS: &[&dyn Rail] =
+    &[&transfer::Transfer, &x402::Float, &x402::Delegated, &contract::Contract];
+
+/// A call of a paying tool, which the simulation repeats until it is answered.
+pub struct Order {
+    pub tool: &'static str,
+    pub arguments: Value,
+}
+
+pub trait Rail: Sync {
+    /// Now and then it should be beyond a budget of 2 USDC, so that the owner is asked.
+    fn order(&self, world: &World, random: &mut Random) -> Order;
+
+    /// What a card needs besides a budget.
+    fn terms(&self) -> Option<Value> {
+        None
+    }
+
+    /// The request, as the front names it, with which a signature leaves the wallet.
+    fn signing_step(&self) -> &'static str {
+        SEND
+    }
+
+    /// Runs before a wallet's first card.
+    fn set_up<'a>(&self, _world: &'a World) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+}
