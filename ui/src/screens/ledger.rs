@@ -106,7 +106,8 @@ fn row(payment: PaymentView) -> impl IntoView {
     let memo = payment.memo.as_deref().map(|memo| {
         view! { <small>"Agent: “"<bdi>{text::excerpt(memo, MEMO_CHARS)}</bdi>"”"</small> }
     });
-    let moved = payment.moved.map(|moved| view! { <small>{format::money(moved)}" moved"</small> });
+    let moved = payment.moved.filter(|_| payment.status != Status::Failed);
+    let moved = moved.map(|moved| view! { <small>{format::money(moved)}" moved"</small> });
     let amount = payment.amount.filter(|amount| !amount.is_zero()).map(format::money);
     let fee = payment.fee.filter(|fee| !fee.is_zero());
     let is_void = matches!(payment.status, Status::Denied | Status::Expired | Status::Failed);

@@ -79,7 +79,9 @@ pub(crate) async fn begin(engine: &Arc<Engine>) -> Result<PairingCode> {
     engine.store.announce_change();
     let handshake = Handshake { engine: Arc::clone(engine), id, client_key, relay };
     engine.spawn(async move {
-        stop.run_until_cancelled(handshake.run(pairing, inbox)).await.map(log_failure);
+        log_failure(
+            stop.run_until_cancelled(handshake.run(pairing, inbox)).await.unwrap_or(Ok(())),
+        );
     });
     Ok(code)
 }

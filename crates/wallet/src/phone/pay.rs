@@ -15,8 +15,8 @@ use super::stored::Asked;
 use super::{Channel, purchase, status, transfer, trouble};
 use crate::case::{Case, Cost};
 use crate::engine::Engine;
-use crate::store::Tx;
 use crate::store::payments::{Consent, Leg, Part, Payment};
+use crate::store::{Tx, phone_requests};
 use crate::{Error, Result, approvals, books};
 
 pub(super) fn is_payable(payment: &Payment) -> bool {
@@ -124,6 +124,10 @@ pub(super) fn unanswered(db: &Connection, id: PaymentId) -> Result<Option<Paymen
 }
 
 pub(super) fn in_state(db: &Connection, state: PaymentState) -> Result<Vec<Payment>> {
+    // The tray asks after every change, and a wallet with no phone must not pay for that.
+    if !phone_requests::any(db)? {
+        return Ok(Vec::new());
+    }
     let mut payments = Payment::in_state(db, state)?;
     payments.retain(|payment| payment.detail.rail == Some(Rail::Phone));
     Ok(payments)

@@ -29,6 +29,10 @@ pub(crate) fn find(db: &Connection, id: RequestId) -> Result<Option<(PaymentId, 
     db.maybe(sql, [id], |row| Ok((PaymentId(row.get(0)?), row.named(1)?)))
 }
 
+pub(crate) fn any(db: &Connection) -> Result<bool> {
+    Ok(db.maybe("SELECT 1 FROM phone_requests LIMIT 1", (), |_| Ok(()))?.is_some())
+}
+
 /// The payments that the phone was asked to make itself after `earlier`.
 pub(crate) fn paid_by_phone_after(db: &Connection, earlier: PaymentId) -> Result<Vec<PaymentId>> {
     let sql = "SELECT payment FROM phone_requests WHERE purpose != 'approval' AND id >
