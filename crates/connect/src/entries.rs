@@ -154,11 +154,6 @@ impl Entries {
         let text = file.text().replace(old_token.expose(), token);
         file.replace_with_secret(&text)?;
         record.mark = digest(token);
-        // Tokens are all of one length, so a reversal's offsets still hold.
-        let before = digest(file.text());
-        if let Some(reversal) = record.reversal.as_mut().filter(|it| it.applies_to == before) {
-            reversal.applies_to = digest(&text);
-        }
         Ok(true)
     }
 

@@ -1,5 +1,7 @@
 //! Lines and links that connect a card by hand.
 
+use std::path::Path;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -7,16 +9,17 @@ use purser_core::agents::Recipe;
 use purser_core::view::CardAccess;
 use serde_json::{Value, json};
 
-use crate::entry_name;
 use crate::hosts::{Host, Target};
+use crate::{Launcher, entry_name};
 
 const RUN: &str = "Run this in a terminal, then start the agent again.";
 const OPEN: &str = "Open this link; it goes to the app, and not to the web.";
 const MERGE: &str = "Merge this into its MCP settings.";
 
-pub fn recipes(access: &CardAccess) -> Vec<Recipe> {
+pub fn recipes(access: &CardAccess, launcher: &Launcher) -> Vec<Recipe> {
     let name = entry_name(&access.name, &access.card_id);
     let (url, token, card_url) = (&access.mcp_url, access.token.expose(), access.card_url.expose());
+    let (program, home) = (quoted(&launcher.program), quoted(&launcher.home));
     let header = format!("\"Authorization: Bearer {token}\"");
     let entry = |host: Host| host.entry(&name, &Target::Http { url, token: Some(token) });
     let escaped = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
@@ -33,7 +36,14 @@ pub fn recipes(access: &CardAccess) -> Vec<Recipe> {
             RUN,
             format!("claude mcp add --scope user --transport http {name} {url} --header {header}"),
         ),
-        ("Codex", RUN, format!("codex mcp add {name} --url {card_url}")),
+        // Given a URL, Codex starts an OAuth sign-in whether or not that holds a token.
+        (
+            "Codex",
+            RUN,
+            format!(
+                "codex mcp add {name} --env PURSER_CARD={token} --env PURSER_HOME={home} -- {program} mcp"
+            ),
+        ),
         ("Gemini CLI", RUN, format!("gemini mcp add -t http -s user {name} {url} -H {header}")),
         (
             "OpenClaw",
@@ -83,4 +93,9 @@ pub fn recipes(access: &CardAccess) -> Vec<Recipe> {
         line: line.into(),
     };
     recipes.map(recipe).into()
+}
+
+fn quoted(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    if cfg!(windows) { format!("\"{path}\"") } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }

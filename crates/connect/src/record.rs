@@ -1,5 +1,6 @@
 //! What Purser remembers of an entry that it wrote. It holds no token, and no copy of the file.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use base64::Engine;
@@ -15,9 +16,6 @@ use crate::file::TextFile;
 use crate::hosts::Host;
 use crate::syntax::common_ends;
 
-/// More than an editor reflows around an entry. Beyond it, the entry is removed by its name.
-const MAX_DISPLACED_BYTES: usize = 16;
-
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record {
     #[serde(flatten)]
@@ -31,11 +29,10 @@ pub(crate) struct Record {
 /// Gives the file back byte for byte, for as long as nothing else has changed it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Reversal {
-    pub applies_to: String,
-    pub made_the_file: bool,
-    head: usize,
-    tail: usize,
-    displaced: Vec<u8>,
+    /// The bytes that were added. Tokens are all of one length, so a rotation moves none.
+    added: Vec<Range<usize>>,
+    /// Of the text without them. `None` where Purser made the file.
+    original: Option<String>,
 }
 
 pub(crate) fn digest(text: &str) -> String {
@@ -62,13 +59,13 @@ impl Record {
 
     /// The text of `file` without the entry. `None` where Purser made the file and it holds no more.
     pub fn taken_out_of(&self, file: &TextFile) -> Result<Option<String>> {
+        if self.find_in(file)?.is_none() {
+            return Ok(file.exists().then(|| file.text().to_owned()));
+        }
         if let Some(reversal) = &self.reversal
             && let Some(original) = reversal.apply(file.text())
         {
-            return Ok(Some(original).filter(|_| !reversal.made_the_file));
-        }
-        if self.find_in(file)?.is_none() {
-            return Ok(file.exists().then(|| file.text().to_owned()));
+            return Ok(reversal.original.is_some().then_some(original));
         }
         let host = Host::named(&self.view.host)?;
         let removed = host.syntax().remove(file.text(), host.section(), &self.view.name);
@@ -77,22 +74,31 @@ impl Record {
 }
 
 impl Reversal {
+    /// `None` if `after` does more than add to `before`.
     pub fn between(before: Option<&str>, after: &str) -> Option<Self> {
-        let original = before.unwrap_or_default().as_bytes();
-        let (head, tail) = common_ends(original, after.as_bytes());
-        let displaced = &original[head..original.len() - tail];
-        (displaced.len() <= MAX_DISPLACED_BYTES).then(|| Self {
-            applies_to: digest(after),
-            made_the_file: before.is_none(),
-            head,
-            tail,
-            displaced: displaced.to_vec(),
-        })
+        let (old, new) = (before.unwrap_or_default().as_bytes(), after.as_bytes());
+        let (head, tail) = common_ends(old, new);
+        let mut kept = old[head..old.len() - tail].iter().peekable();
+        let mut added: Vec<Range<usize>> = Vec::new();
+        for at in (head..new.len() - tail).filter(|at| kept.next_if_eq(&&new[*at]).is_none()) {
+            match added.last_mut() {
+                Some(run) if run.end == at => run.end += 1,
+                _ => added.push(at..at + 1),
+            }
+        }
+        kept.peek().is_none().then(|| Self { added, original: before.map(digest) })
     }
 
     fn apply(&self, text: &str) -> Option<String> {
-        let bytes = (digest(text) == self.applies_to).then_some(text.as_bytes())?;
-        let (head, tail) = (bytes.get(..self.head)?, &bytes[bytes.len().checked_sub(self.tail)?..]);
-        String::from_utf8([head, &self.displaced, tail].concat()).ok()
+        let (mut kept, mut from) = (Vec::new(), 0);
+        for run in &self.added {
+            kept.extend(text.as_bytes().get(from..run.start)?);
+            from = run.end;
+        }
+        kept.extend(text.as_bytes().get(from..)?);
+        String::from_utf8(kept).ok().filter(|kept| match &self.original {
+            Some(original) => digest(kept) == *original,
+            None => kept.is_empty(),
+        })
     }
 }

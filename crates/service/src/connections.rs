@@ -114,7 +114,8 @@ impl Connections {
                 json!(self.with_entries(move |all| all.undo(&card_id, &host)).await?)
             }
             HostCommand::Recipes { card } => {
-                json!(purser_connect::recipes(&asker.ask(Command::Reveal { card }).await?))
+                let access = asker.ask(Command::Reveal { card }).await?;
+                json!(purser_connect::recipes(&access, &self.launcher()?))
             }
         })
     }

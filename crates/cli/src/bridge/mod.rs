@@ -50,7 +50,8 @@ pub async fn run(home: PathBuf, options: Options) -> anyhow::Result<()> {
     while let Some(line) = lines.recv().await {
         bridge.take(line);
     }
-    let _ = tokio::time::timeout(LAST_ANSWERS, bridge.calls.join_all()).await;
+    let last_calls = async { while bridge.calls.join_next().await.is_some() {} };
+    let _ = tokio::time::timeout(LAST_ANSWERS, last_calls).await;
     Ok(())
 }
 

@@ -54,7 +54,7 @@ fn define(tool: Tool) -> model::Tool {
                 json!({
                     "url": { "type": "string" },
                     "method": text("Default GET"),
-                    "headers": { "type": "object", "additionalProperties": { "type": "string" } },
+                    "headers": headers(),
                     "body": { "type": "string" },
                     "max_price": text("Refuse a price above this many USDC"),
                     "network": network,
@@ -137,6 +137,14 @@ fn paying(mut properties: Value, required: &[&str]) -> Value {
     properties["wait_seconds"] = whole("For the owner and the chain. Default 40, at most 45");
     properties["card_id"] = text("Pay as this sub-card of yours");
     object(properties, required)
+}
+
+/// Some providers refuse `additionalProperties`, and an object with no properties.
+fn headers() -> Value {
+    let value = json!({ "type": "string" });
+    let mut headers = object(json!({ "Accept": value, "Content-Type": value }), &[]);
+    headers["description"] = "These or any other names, with string values".into();
+    headers
 }
 
 fn payment() -> Value {
