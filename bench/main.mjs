@@ -7,6 +7,7 @@ import { newAddress } from "../tests/support/chain.mjs";
 import { binary, startServer, TARGET, temporaryFolder } from "../tests/support/process.mjs";
 import { weekly } from "../tests/support/wallet.mjs";
 import { startWorld } from "../tests/support/world.mjs";
+import { benchBridge } from "./bridge.mjs";
 import { toolCall } from "./connection.mjs";
 import { bursts, compare } from "./measure.mjs";
 import { seedCards, seedLedger } from "./seed.mjs";
@@ -100,6 +101,11 @@ const SECTIONS = {
     printTime("The slowest of ten at once, median", ten.medianMs, { atMost: 700 });
     printTime("CPU per payment, alone", one.cpuMs);
     printTime("CPU per payment, ten at once", ten.cpuMs);
+  },
+
+  async bridge(scope) {
+    const { wallet, token } = await startPurser(scope);
+    await benchBridge(wallet, token);
   },
 
   async ledger(scope) {

@@ -10,7 +10,7 @@ const ROUNDS = 3;
 const MS_PER_TICK = 10;
 
 /** @param {number[]} values */
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /**
  * User and system time over all threads; NaN where there is no /proc.

@@ -43,7 +43,17 @@ export function startTable(title, columns) {
  * @param {Target} [target]
  */
 export function printTime(measure, ms, target) {
-  printRow([measure, figure(ms), ...verdict(ms, target, " ms")]);
+  printAmount(measure, ms, "ms", target);
+}
+
+/**
+ * @param {string} measure
+ * @param {number} amount
+ * @param {string} unit
+ * @param {Target} [target]
+ */
+export function printAmount(measure, amount, unit, target) {
+  printRow([measure, figure(amount), ...verdict(amount, target, ` ${unit}`)]);
 }
 
 /**

@@ -6,9 +6,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 readonly CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/purser"
 readonly NODE_VERSION=20.20.2
+readonly NEWER_NODE_VERSION=24.16.0
 readonly WASM_TARGET=wasm32-unknown-unknown
 readonly WASM_RUST_VERSION=1.96.0
-# shellcheck disable=SC2034 # For the scripts that source this.
 readonly TARGET_DIR="${CARGO_TARGET_DIR:-target}"
 
 PATH="$CACHE/node/bin:$PATH:${CARGO_HOME:-$HOME/.cargo}/bin"
@@ -106,24 +106,50 @@ need_rust_linters() {
   rustup component add rustfmt clippy || fail "Install rustfmt and clippy."
 }
 
-# The build needs npm too, for the sandbox's contracts.
-need_node() {
-  has npm && at_least "$(node -p process.versions.node)" "${NODE_VERSION%%.*}" && return
-  local platform
+# Puts Node.js $1 in the folder $2.
+download_node() {
+  local version=$1 folder=$2 platform
   case "$(uname -sm)" in
     "Linux x86_64") platform=linux-x64 ;;
     "Linux aarch64") platform=linux-arm64 ;;
     "Darwin x86_64") platform=darwin-x64 ;;
     "Darwin arm64") platform=darwin-arm64 ;;
-    *) fail "Install Node.js ${NODE_VERSION%%.*} or later, from https://nodejs.org." ;;
+    *) fail "Install Node.js ${version%%.*} or later, from https://nodejs.org." ;;
   esac
-  local url="https://nodejs.org/dist/v$NODE_VERSION/node-v$NODE_VERSION-$platform.tar.gz"
-  confirm "a download of $url into $CACHE/node"
-  mkdir -p "$CACHE/node.partial"
-  curl --proto '=https' -fsSL "$url" | tar -xz --strip-components 1 -C "$CACHE/node.partial"
-  rm -rf "$CACHE/node"
-  mv "$CACHE/node.partial" "$CACHE/node"
+  local url="https://nodejs.org/dist/v$version/node-v$version-$platform.tar.gz"
+  confirm "a download of $url into $folder"
+  mkdir -p "$folder.partial"
+  curl --proto '=https' -fsSL "$url" | tar -xz --strip-components 1 -C "$folder.partial"
+  rm -rf "$folder"
+  mv "$folder.partial" "$folder"
+}
+
+# The build needs npm too, for the sandbox's contracts.
+need_node() {
+  has npm && at_least "$(node -p process.versions.node)" "${NODE_VERSION%%.*}" && return
+  download_node "$NODE_VERSION" "$CACHE/node"
   hash -r
+}
+
+# The MCP conformance suite does not start on a Node before 22.
+need_newer_node() {
+  at_least "$(node -p process.versions.node)" 22 && return
+  local folder="$CACHE/node-${NEWER_NODE_VERSION%%.*}"
+  export PURSER_NEWER_NODE="$folder/bin/node"
+  [[ -x $PURSER_NEWER_NODE ]] && return
+  if has micromamba; then
+    micromamba create -q -y -p "$folder" -c conda-forge "nodejs=$NEWER_NODE_VERSION"
+  else
+    download_node "$NEWER_NODE_VERSION" "$folder"
+  fi
+}
+
+has_python() { has openssl && python3 -c 'import ensurepip' 2>/dev/null; }
+
+need_python_packages() {
+  has_python || need_system_packages has_python "Install Python 3.11 or later, and OpenSSL." \
+    python3-venv openssl
+  sh tests/python/install.sh "$TARGET_DIR/python"
 }
 
 # Where rustup cannot supply the target, a second toolchain builds the UI and nothing else.

@@ -16,6 +16,8 @@ def register(_bus, sender, _path, _interface, _method, _arguments, call):
 
 bus = Gio.bus_get_sync(Gio.BusType.SESSION)
 interface = Gio.DBusNodeInfo.new_for_xml(INTERFACE).interfaces[0]
-bus.register_object("/StatusNotifierWatcher", interface, register, lambda *_: GLib.Variant("b", True))
+bus.register_object(
+    "/StatusNotifierWatcher", interface, register, lambda *_: GLib.Variant("b", True)
+)
 Gio.bus_own_name_on_connection(bus, NAME, Gio.BusNameOwnerFlags.NONE)
 GLib.MainLoop().run()
