@@ -7,7 +7,7 @@ use purser_core::{Code, PaymentId, Refusal, Status, Usdc};
 use serde::{Deserialize, Serialize};
 use tauri::async_runtime::spawn;
 
-use crate::route::Route;
+use crate::route::{Route, WalletPage};
 use crate::shell::Shell;
 use crate::{notification, windows};
 
@@ -25,6 +25,7 @@ pub enum Action {
     Revoke(String),
     ShowCard(String),
     ShowPhone,
+    ShowWallet,
     FreezeAll,
     AskToRevokeAll,
     Open,
@@ -74,6 +75,10 @@ impl Action {
     }
 
     async fn perform(self, shell: &Shell, surface: Surface) -> Result<(), Refusal> {
+        if self.needs_arming() && !shell.shows(&shell.read(Command::Status).await?) {
+            let message = "Another wallet has just opened, so nothing was done.";
+            return Err(Refusal::new(Code::InvalidRequest, message));
+        }
         let run = async |command| shell.run(command, surface).await.map(drop);
         match self {
             Self::Approve(payment_id, amount) => {
@@ -89,6 +94,7 @@ impl Action {
                 run(Command::Phone(PhoneCommand::Forward { payment_id })).await?;
             }
             Self::ShowPhone => windows::open(shell, &Route::Phone),
+            Self::ShowWallet => windows::open(shell, &Route::Wallet(WalletPage::Overview)),
             Self::Deny(payment_id) => run(Command::Deny { payment_id, freeze: false }).await?,
             Self::DenyAndFreeze(payment_id) => {
                 run(Command::Deny { payment_id, freeze: true }).await?;

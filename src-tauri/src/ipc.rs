@@ -9,7 +9,7 @@ use tauri::{State, WebviewWindow};
 
 use crate::protocol::Request;
 use crate::shell::Shell;
-use crate::{consent, windows};
+use crate::{consent, links, windows};
 
 #[tauri::command]
 pub async fn call(
@@ -29,6 +29,8 @@ pub async fn call(
         Request::Wallet(command) => return shell.run(*command, Surface::Window).await,
         Request::Startup => return Ok(json!(shell.startup())),
         Request::Recover(recovery) => shell.recover(recovery),
+        Request::BuiltInNetworks => return Ok(json!(purser_service::built_in_networks())),
+        Request::OpenLink(link) => links::open(&shell, link).await?,
         Request::CloseWindow => {
             window.close().map_err(|error| Refusal::new(Code::Unavailable, error.to_string()))?;
         }
@@ -40,7 +42,9 @@ pub async fn call(
 fn is_for_approvals(request: &Request) -> bool {
     match request {
         Request::Startup | Request::CloseWindow => true,
-        Request::Recover(_) | Request::Quit => false,
+        Request::Recover(_) | Request::BuiltInNetworks | Request::OpenLink(_) | Request::Quit => {
+            false
+        }
         Request::Wallet(command) => match command.as_ref() {
             Command::Prepare(proposal) => matches!(**proposal, Proposal::Approve { .. }),
             Command::Status

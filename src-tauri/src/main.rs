@@ -5,9 +5,12 @@
 mod action;
 mod consent;
 mod ipc;
+mod links;
 mod menu;
+mod news;
 mod notification;
 mod phone;
+mod probe;
 #[path = "../../ui/src/protocol.rs"]
 mod protocol;
 #[path = "../../ui/src/route.rs"]

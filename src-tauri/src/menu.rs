@@ -10,7 +10,7 @@ use purser_core::view::{Approval, CardView};
 use purser_core::words;
 
 use crate::action::Action;
-use crate::protocol::ARMING_DELAY;
+use crate::protocol::{ARMING_DELAY, wallet_name};
 use crate::wording;
 
 const MAX_REQUESTS: usize = 3;
@@ -69,6 +69,7 @@ struct Slot {
 pub struct Layout {
     /// The phone's health.
     pub phone: Option<Row>,
+    play_money: bool,
     slots: Vec<Slot>,
     /// Every item, top to bottom. A change here means that something moved.
     order: Vec<Action>,
@@ -76,9 +77,15 @@ pub struct Layout {
 }
 
 impl Layout {
+    pub fn of_wallet(play_money: bool) -> Self {
+        Self { play_money, ..Self::default() }
+    }
+
     pub fn rows(&mut self, waiting: &[Approval], cards: &[CardView], now: Instant) -> Vec<Row> {
         self.seat(waiting, now);
-        let mut rows: Vec<Row> = self.slots.iter().flat_map(request_rows).collect();
+        let wallet = Row::item(wallet_name(self.play_money), Action::ShowWallet, true);
+        let mut rows = vec![wallet, Row::Separator];
+        rows.extend(self.slots.iter().flat_map(request_rows));
         if !self.slots.is_empty() {
             let count = words::counted(waiting.len() as u64, "request");
             rows.extend([

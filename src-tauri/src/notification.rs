@@ -55,12 +55,12 @@ impl Notifier {
     }
 }
 
-struct Question {
-    summary: String,
-    lines: Vec<String>,
-    buttons: Vec<(String, Action)>,
+pub struct Question {
+    pub summary: String,
+    pub lines: Vec<String>,
+    pub buttons: Vec<(String, Action)>,
     /// What a click on the notification itself does. It never approves.
-    review: Action,
+    pub review: Action,
 }
 
 impl Question {
@@ -88,7 +88,7 @@ impl Question {
         }
     }
 
-    async fn ask(self, shell: Shell, closed: oneshot::Receiver<()>) {
+    pub async fn ask(self, shell: Shell, closed: oneshot::Receiver<()>) {
         let mut notification = plain(&self.summary, &self.lines.join("\n"));
         notification.timeout(Timeout::Never);
         if cfg!(target_os = "linux") {
@@ -109,8 +109,11 @@ impl Question {
             }
             Ok(_) => return,
             Err(error) => {
-                tracing::warn!(%error, "could not notify; opening the approval window instead");
-                return windows::ensure_approval_window(&shell);
+                tracing::warn!(%error, "could not notify; opening a window instead");
+                match self.review {
+                    Action::Review(_) => return windows::ensure_approval_window(&shell),
+                    other => other,
+                }
             }
         };
         action.start(&shell, Surface::Notification);

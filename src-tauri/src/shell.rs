@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use purser_core::command::Command;
-use purser_core::view::Surface;
-use purser_core::{Code, Refusal};
+use purser_core::view::{Surface, WalletStatus};
+use purser_core::{Addr, Code, Refusal};
 use purser_service::Service;
 use serde::de::DeserializeOwned;
 use tauri::AppHandle;
@@ -20,13 +20,15 @@ pub struct Shell {
     service: Arc<OnceLock<Service>>,
     startup: Arc<Mutex<Startup>>,
     recoveries: mpsc::Sender<Recovery>,
+    /// The wallet that the tray and the notifications show, and whether it is play money.
+    shown: Arc<Mutex<Option<(Addr, bool)>>>,
 }
 
 impl Shell {
     pub fn new(app: AppHandle) -> (Self, mpsc::Receiver<Recovery>) {
         let (recoveries, chosen) = mpsc::channel(1);
         let startup = Arc::new(Mutex::new(Startup::Starting));
-        (Self { app, service: Arc::default(), startup, recoveries }, chosen)
+        (Self { app, service: Arc::default(), startup, recoveries, shown: Arc::default() }, chosen)
     }
 
     pub fn startup(&self) -> Startup {
@@ -38,9 +40,17 @@ impl Shell {
         windows::announce_change(self);
     }
 
-    pub fn set_ready(&self, service: Service) {
+    /// Before any wallet is open, so that one which cannot open can be restored.
+    pub fn attach(&self, service: Service) {
         self.service.get_or_init(|| service);
-        self.set_startup(Startup::Ready);
+    }
+
+    pub fn shows(&self, wallet: &WalletStatus) -> bool {
+        *self.shown.lock() == Some((wallet.account, wallet.play_money))
+    }
+
+    pub fn set_shown(&self, wallet: &WalletStatus) {
+        *self.shown.lock() = Some((wallet.account, wallet.play_money));
     }
 
     /// Takes only a way on that is on offer, and only once.

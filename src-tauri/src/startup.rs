@@ -4,18 +4,20 @@ use std::time::Duration;
 
 use purser_core::Refusal;
 use purser_core::command::Command;
-use purser_core::view::{Approval, CardView, KeyStoreKind};
+use purser_core::view::{Approval, CardView, KeyStoreKind, WalletStatus};
 use purser_service::{Config, Instance, Ready, StartError};
+use purser_wallet::OpenError;
 use tauri::async_runtime::spawn;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::consent::ConsentWatch;
+use crate::news::News;
 use crate::notification::Notifier;
 use crate::protocol::{Recovery, Startup};
 use crate::shell::Shell;
 use crate::tray::Tray;
-use crate::windows;
+use crate::{probe, windows};
 
 /// The wallet may change thousands of times a second; the surfaces follow no faster than this.
 const MIN_PAUSE: Duration = Duration::from_millis(60);
@@ -32,8 +34,10 @@ pub async fn run(
     match claim {
         Ok(instance) => {
             spawn(raise_on_request(shell.clone(), instance.raise_requests()));
+            shell.attach(instance.service());
+            instance.service().set_desktop_probe(probe::desktop(shell.clone()));
             if start(&shell, &instance, port, &mut recoveries).await.is_some() {
-                shell.set_ready(instance.service());
+                shell.set_startup(Startup::Ready);
                 return follow(&shell, instance.service().changes()).await;
             }
         }
@@ -60,7 +64,7 @@ async fn start(
             Err(error) => shell.set_startup(stopped(&error, ways_on(&error))),
         }
         match recoveries.recv().await? {
-            Recovery::Retry => {}
+            Recovery::Retry | Recovery::Restore => {}
             Recovery::UseKeyFile => new_key_store = KeyStoreKind::File,
             Recovery::Restart => return None,
         }
@@ -72,10 +76,15 @@ fn ways_on(error: &StartError) -> Vec<Recovery> {
     match error {
         // The keyring crate remembers a missing service for the life of the process. A key file is
         // only for a new wallet: an existing one's keys are in the keychain.
-        StartError::KeychainMissing { wallet_exists: true } => vec![Recovery::Restart],
+        StartError::KeychainMissing { wallet_exists: true } => {
+            vec![Recovery::Restart, Recovery::Restore]
+        }
         StartError::KeychainMissing { wallet_exists: false } => {
             vec![Recovery::Restart, Recovery::UseKeyFile]
         }
+        StartError::Wallet(
+            OpenError::KeysLost { .. } | OpenError::DamagedDatabase(_) | OpenError::Other(_),
+        ) => vec![Recovery::Retry, Recovery::Restore],
         _ => vec![Recovery::Retry],
     }
 }
@@ -86,6 +95,7 @@ fn stopped(error: &StartError, recoveries: Vec<Recovery>) -> Startup {
         StartError::PortTaken { port } => format!("Port {port} is taken"),
         StartError::KeychainLocked => "Your keychain is locked".to_owned(),
         StartError::KeychainMissing { .. } => "No keychain was found".to_owned(),
+        StartError::Wallet(OpenError::KeysLost { .. }) => "The wallet's keys are gone".to_owned(),
         _ => "Purser could not start".to_owned(),
     };
     Startup::Stopped { title, message: error.to_string(), recoveries }
@@ -103,11 +113,21 @@ async fn follow(shell: &Shell, mut changes: watch::Receiver<()>) {
         .ok();
     let mut notifier = Notifier::new(shell.clone());
     let mut consents = ConsentWatch::default();
+    let mut news = None;
     loop {
         let began = Instant::now();
         changes.mark_unchanged();
         match read(shell).await {
-            Ok((approvals, cards)) => {
+            Ok((status, approvals, cards)) => {
+                // Ids start afresh in each wallet, so nothing drawn for one may stay for the next.
+                if !shell.shows(&status) {
+                    (notifier, consents) = (Notifier::new(shell.clone()), ConsentWatch::default());
+                    news = Some(News::new(&status));
+                    tray.iter_mut().for_each(|tray| tray.start_afresh(status.play_money));
+                    windows::close_questions(shell);
+                    shell.set_shown(&status);
+                }
+                news.iter_mut().for_each(|news| news.update(shell, &status));
                 notifier.update(&approvals);
                 if let Some(tray) = &mut tray {
                     tray.update(&approvals, &cards, crate::phone::row(shell).await);
@@ -127,6 +147,7 @@ async fn follow(shell: &Shell, mut changes: watch::Receiver<()>) {
     }
 }
 
-async fn read(shell: &Shell) -> Result<(Vec<Approval>, Vec<CardView>), Refusal> {
-    Ok((shell.read(Command::Approvals).await?, shell.read(Command::Cards).await?))
+async fn read(shell: &Shell) -> Result<(WalletStatus, Vec<Approval>, Vec<CardView>), Refusal> {
+    let status = shell.read(Command::Status).await?;
+    Ok((status, shell.read(Command::Approvals).await?, shell.read(Command::Cards).await?))
 }

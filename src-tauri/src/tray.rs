@@ -57,6 +57,11 @@ impl Tray {
         }
     }
 
+    pub fn start_afresh(&mut self, play_money: bool) {
+        self.shown.lock().clear();
+        self.layout = Layout::of_wallet(play_money);
+    }
+
     pub fn next_update(&self) -> Option<Instant> {
         self.layout.next_change()
     }

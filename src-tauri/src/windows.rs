@@ -51,6 +51,14 @@ pub fn ensure_consent_window(shell: &Shell) {
     }
 }
 
+/// Closes the windows that ask about a wallet, once another has opened.
+pub fn close_questions(shell: &Shell) {
+    for window in [APPROVAL, CONSENT].map(|label| shell.app.get_webview_window(label)) {
+        // This fails only for a window that is closing.
+        let _ = window.map(|window| window.destroy());
+    }
+}
+
 pub fn announce_change(shell: &Shell) {
     for window in shell.app.webview_windows().values() {
         // This fails only for a window that is closing.

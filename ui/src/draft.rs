@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use leptos::prelude::*;
-use purser_core::terms::{Lifetime, OverLimit, PayTerms, Window};
+use purser_core::terms::{ContractTerms, Lifetime, OverLimit, PayTerms, Window};
 use purser_core::{Addr, DAY_SECS, HOUR_SECS, HostPattern, Refusal, Terms, UnixTime, Usdc, text};
 
 use crate::format;
+use crate::scope::ScopeDraft;
 
 pub const WEEK_SECS: u64 = 7 * DAY_SECS;
 
@@ -56,6 +57,7 @@ pub struct Draft {
     pub asks: RwSignal<bool>,
     pub chain_only: RwSignal<bool>,
     pub subcards: RwSignal<bool>,
+    pub scope: ScopeDraft,
 }
 
 impl Draft {
@@ -79,6 +81,13 @@ impl Draft {
             ..Terms::default()
         };
         Self::new(name, terms, Expiry::After(DAY_SECS))
+    }
+
+    pub fn swap(name: &str) -> Self {
+        let per_trade_max = Some(Usdc::whole(10));
+        let contract = ContractTerms { swap: true, per_trade_max, ..ContractTerms::default() };
+        let terms = Terms { contract: Some(contract), max_uses: Some(5), ..Terms::default() };
+        Self::new(name, terms, Expiry::After(30 * DAY_SECS))
     }
 
     pub fn editing(name: &str, terms: Terms) -> Self {
@@ -109,6 +118,7 @@ impl Draft {
             asks: RwSignal::new(terms.asks_over_limit()),
             chain_only: RwSignal::new(terms.is_chain_only()),
             subcards: RwSignal::new(terms.allows_subcards()),
+            scope: ScopeDraft::new(&terms),
             original: StoredValue::new(terms),
             owner: StoredValue::new(Owner::new()),
         }
@@ -124,6 +134,7 @@ impl Draft {
     pub fn read(self) -> Result<(String, Terms), Refusal> {
         let name = text::card_name(&self.name.get_untracked())?;
         let mut terms = self.original.get_value();
+        self.scope.read_into(&mut terms)?;
 
         let period = self.period.read("pay.period")?;
         terms.per_tx_max = optional("perTxMax", self.per_payment)?;

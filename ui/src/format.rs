@@ -74,6 +74,7 @@ pub fn is_undelivered(payment: &PaymentView) -> bool {
 pub fn payment_status(payment: &PaymentView) -> Label {
     match payment.status {
         _ if is_undelivered(payment) => ("Paid, not delivered", "bad"),
+        _ if payment.kind == Some(PaymentKind::Unknown) => ("Not sent by Purser", "bad"),
         Status::Confirmed if payment.paid_from.is_some() => ("From phone", "good"),
         Status::Confirmed if payment.kind.is_some_and(PaymentKind::is_purchase) => ("Paid", "good"),
         Status::Confirmed => ("Done", "plain"),
@@ -88,6 +89,15 @@ pub fn payment_status(payment: &PaymentView) -> Label {
     }
 }
 
+/// A reorg can still undo a payment that is only confirmed.
+pub fn finality(payment: &PaymentView) -> Option<&'static str> {
+    match payment.state? {
+        PaymentState::Confirmed => Some("Not final yet"),
+        PaymentState::Final => Some("Final"),
+        _ => None,
+    }
+}
+
 /// Who was paid, or what the wallet did for itself.
 pub fn payee(payment: &PaymentView) -> String {
     let own_send = match payment.kind {
@@ -95,6 +105,9 @@ pub fn payee(payment: &PaymentView) -> String {
         Some(PaymentKind::TopUp) => "Float top-up",
         Some(PaymentKind::Sweep) => "Float returned",
         Some(PaymentKind::Fund) => "Funds from your phone",
+        Some(PaymentKind::Withdraw) => "Withdrawal",
+        Some(PaymentKind::Execute) => "Contract call",
+        Some(PaymentKind::Unknown) => "Unknown spending",
         Some(PaymentKind::Revoke) => "On-chain revocation",
         Some(PaymentKind::CardRequest) => "Single-use card",
         _ => {

@@ -8,7 +8,7 @@ use purser_core::command::Command;
 
 use crate::ipc;
 use crate::protocol::Request;
-use crate::route::Route;
+use crate::route::{Route, WalletPage};
 use crate::screens::approvals::{ApprovalQueue, ApprovalsPage};
 use crate::screens::card::CardPage;
 use crate::screens::card_form::{EditCardPage, NewCardPage};
@@ -18,8 +18,9 @@ use crate::screens::ledger::LedgerScreen;
 use crate::screens::payment::PaymentPage;
 use crate::screens::phone::PhonePage;
 use crate::screens::settings::SettingsPage;
+use crate::screens::wallet::{Alerts, Switching, WalletLink, WalletScreen};
 use crate::store::{Cards, Notice, Store, Wallet};
-use crate::widgets::{Icon, PlayMoneyBadge, PromptDialog, icon};
+use crate::widgets::{Icon, PromptDialog, WalletBadge, icon};
 
 /// Long enough to read how the last request ended.
 const LINGER: Duration = Duration::from_millis(1_500);
@@ -28,6 +29,7 @@ const LINGER: Duration = Duration::from_millis(1_500);
 pub fn MainWindow() -> impl IntoView {
     let store = Store::get();
     let wallet = Wallet::provide(store);
+    Switching::get().watch(store, wallet);
     provide_context(Cards(store.watch(|| Command::Cards)));
     let waiting = move || Some(wallet.waiting().len()).filter(|count| *count > 0);
 
@@ -51,6 +53,7 @@ pub fn MainWindow() -> impl IntoView {
         Route::Ledger => view! { <LedgerScreen /> }.into_any(),
         Route::Payment(id) => view! { <PaymentPage id /> }.into_any(),
         Route::Phone => view! { <PhonePage /> }.into_any(),
+        Route::Wallet(page) => view! { <WalletScreen page /> }.into_any(),
         Route::Settings => view! { <SettingsPage revoking=false /> }.into_any(),
         Route::RevokeAll => view! { <SettingsPage revoking=true /> }.into_any(),
     };
@@ -63,10 +66,12 @@ pub fn MainWindow() -> impl IntoView {
                     {move || waiting().map(|count| view! { <b class="count">{count}</b> })}
                 </NavLink>
                 <NavLink to=Route::Ledger glyph=icon::LIST label="Ledger" />
+                <NavLink to=Route::Wallet(WalletPage::Overview) glyph=icon::WALLET label="Wallet" />
                 <NavLink to=Route::Phone glyph=icon::PHONE label="Phone" />
                 <NavLink to=Route::Settings glyph=icon::SLIDERS label="Settings" />
+                <WalletLink />
             </nav>
-            <main node_ref=main tabindex="-1"><div class="page">{screen}</div></main>
+            <main node_ref=main tabindex="-1"><div class="page"><Alerts />{screen}</div></main>
         </div>
         <PromptDialog />
     }
@@ -85,6 +90,7 @@ fn NavLink(
         Route::Approvals(_) => Route::Approvals(None),
         Route::Ledger | Route::Payment(_) => Route::Ledger,
         Route::Phone => Route::Phone,
+        Route::Wallet(_) => Route::Wallet(WalletPage::Overview),
         Route::Settings | Route::RevokeAll => Route::Settings,
         _ => Route::Home,
     };
@@ -127,7 +133,7 @@ pub fn ApprovalWindow() -> impl IntoView {
             <header class="brand">
                 <img src="icon.svg" alt="" />
                 <h1>"Purser"</h1>
-                <PlayMoneyBadge />
+                <WalletBadge />
                 <button class="quiet" aria-label="Decide later" on:click=move |_| close()>
                     <Icon glyph=icon::CROSS />
                 </button>

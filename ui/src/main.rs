@@ -6,6 +6,7 @@ mod frame;
 mod ipc;
 mod protocol;
 mod route;
+mod scope;
 mod screens;
 mod store;
 mod widgets;
@@ -17,6 +18,7 @@ use crate::protocol::{Request, Startup};
 use crate::route::Route;
 use crate::screens::consent::ConsentWindow;
 use crate::screens::startup::{Starting, Stopped};
+use crate::screens::wallet::Switching;
 use crate::store::Store;
 
 fn main() {
@@ -27,6 +29,7 @@ fn main() {
 #[component]
 fn App() -> impl IntoView {
     let store = Store::provide();
+    let switching = Switching::provide();
     let is_approval_window = matches!(store.route.get_untracked(), Route::ApprovalWindow(_));
     let is_consent_window = store.route.get_untracked() == Route::Consent;
     let reported = RwSignal::new(Startup::Starting);
@@ -50,7 +53,10 @@ fn App() -> impl IntoView {
         }
         Startup::Ready if is_approval_window => view! { <frame::ApprovalWindow /> }.into_any(),
         Startup::Ready if is_consent_window => view! { <ConsentWindow /> }.into_any(),
-        Startup::Ready => view! { <frame::MainWindow /> }.into_any(),
+        Startup::Ready => {
+            switching.happened.track();
+            view! { <frame::MainWindow /> }.into_any()
+        }
     };
     view! { {content} <widgets::Notices /> }
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use purser_core::PaymentKind;
 use purser_core::command::Command;
+use purser_core::wallets::Deposit;
+use purser_core::{PaymentId, PaymentKind};
 use serde::{Deserialize, Serialize};
 
 /// How long an approve control stays dead once it appears or moves, so a stray click misses it.
@@ -20,6 +21,24 @@ pub fn wish(kind: PaymentKind) -> &'static str {
     }
 }
 
+pub fn arrival_words(deposit: &Deposit) -> String {
+    format!("{} USDC arrived on {}", deposit.amount, deposit.network)
+}
+
+/// Which wallet is open, in the tray and in every window.
+pub fn wallet_name(play_money: bool) -> &'static str {
+    if play_money { "Play money" } else { "Real wallet" }
+}
+
+/// A page for the system's browser, whose address the shell builds. A `String` names a network.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Link {
+    Transaction(PaymentId),
+    Account(String),
+    Faucet(String),
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
@@ -27,6 +46,9 @@ pub enum Request {
     /// Answered with a [`Startup`].
     Startup,
     Recover(Recovery),
+    /// Answered with a `Vec<NetworkView>`, even while no wallet is open.
+    BuiltInNetworks,
+    OpenLink(Link),
     CloseWindow,
     Quit,
 }
@@ -46,4 +68,6 @@ pub enum Recovery {
     Retry,
     Restart,
     UseKeyFile,
+    /// Sent once the window has restored the wallet.
+    Restore,
 }

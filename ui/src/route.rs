@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use purser_core::PaymentId;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Route {
@@ -18,12 +20,30 @@ pub enum Route {
     Payment(PaymentId),
     Phone,
     Settings,
+    Wallet(WalletPage),
     /// Settings, with the question before "revoke all" open.
     RevokeAll,
     /// The whole of the small approval window.
     ApprovalWindow(Option<PaymentId>),
     /// The whole of the consent window.
     Consent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WalletPage {
+    Overview,
+    Create,
+    Import,
+    Restore,
+    Phrase,
+    Receive,
+    Withdraw,
+    Export,
+    Passphrase,
+    Backups,
+    Networks,
+    Doctor,
 }
 
 impl fmt::Display for Route {
@@ -40,6 +60,7 @@ impl fmt::Display for Route {
             Self::Payment(id) => ("payment", id.to_string()),
             Self::Phone => ("phone", String::new()),
             Self::Settings => ("settings", String::new()),
+            Self::Wallet(page) => ("wallet", json!(page).as_str().unwrap_or_default().to_owned()),
             Self::RevokeAll => ("revoke-all", String::new()),
             Self::ApprovalWindow(id) => ("approve", optional(id)),
             Self::Consent => ("consent", String::new()),
@@ -64,6 +85,7 @@ impl FromStr for Route {
             "payment" => Self::Payment(id.parse().map_err(drop)?),
             "phone" => Self::Phone,
             "settings" => Self::Settings,
+            "wallet" => Self::Wallet(serde_json::from_value(json!(id)).map_err(drop)?),
             "revoke-all" => Self::RevokeAll,
             "approve" => Self::ApprovalWindow(id.parse().ok()),
             "consent" => Self::Consent,

@@ -7,7 +7,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use purser_core::command::{Command, Proposal};
 use purser_core::view::{Approval, CardView, Prompt, WalletStatus};
-use purser_core::{Refusal, UnixTime};
+use purser_core::{Code, Refusal, UnixTime};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::protocol::CHANGED_EVENT;
@@ -91,6 +91,8 @@ impl Store {
             spawn_local(async move {
                 match ipc::run(command).await {
                     Ok(value) => drop(reply.try_set(Some(value))),
+                    // No wallet is open in the middle of a switch, and its end is a change.
+                    Err(refusal) if refusal.code == Code::WalletLocked || reply.is_disposed() => {}
                     Err(refusal) => self.report(refusal),
                 }
                 let release = move || {

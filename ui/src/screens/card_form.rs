@@ -8,32 +8,35 @@ use purser_core::{DAY_SECS, HOUR_SECS, words};
 use crate::draft::{Draft, Expiry, WEEK_SECS, WindowDraft};
 use crate::format;
 use crate::route::Route;
+use crate::scope::ScopeFields;
 use crate::store::{Cards, Store, go};
 use crate::widgets::{Choice, FieldErrors, Icon, PageHeader, TextField, Toggle, icon};
 
 #[component]
 pub fn NewCardPage() -> impl IntoView {
-    let (everyday, single_use) = (Draft::everyday("My agent"), Draft::single_use("One purchase"));
-    let is_single_use = RwSignal::new(false);
-    let preset = move |single: bool, words: &'static str| {
+    let drafts =
+        [Draft::everyday("My agent"), Draft::single_use("One purchase"), Draft::swap("Trader")];
+    let chosen = RwSignal::new(0);
+    let preset = move |place: usize, words: &'static str| {
         view! {
             <button
-                aria-pressed=move || (is_single_use.get() == single).to_string()
-                on:click=move |_| is_single_use.set(single)
+                aria-pressed=move || (chosen.get() == place).to_string()
+                on:click=move |_| chosen.set(place)
             >
                 {words}
             </button>
         }
     };
     let form = move || {
-        let draft = if is_single_use.get() { single_use } else { everyday };
+        let draft = drafts[chosen.get()];
         view! { <CardForm draft editing=None /> }
     };
     view! {
         <PageHeader title="New card" back=Route::Home>
             <div class="actions segments" role="group" aria-label="Start from">
-                {preset(false, "Everyday")}
-                {preset(true, "Single use")}
+                {preset(0, "Everyday")}
+                {preset(1, "Single use")}
+                {preset(2, "Swaps")}
             </div>
         </PageHeader>
         {form}
@@ -88,6 +91,7 @@ fn CardForm(draft: Draft, editing: Option<String>) -> impl IntoView {
                     </div>
                 </Show>
             </section>
+            <ScopeFields scope=draft.scope />
             <MoreTerms draft />
             <footer class="actions">
                 <span class="hint">"Nothing is signed until you have read the terms back."</span>

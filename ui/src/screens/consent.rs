@@ -13,7 +13,7 @@ use super::card_form::NewCardPage;
 use crate::protocol::Request;
 use crate::route::Route;
 use crate::store::{Cards, Store, Wallet};
-use crate::widgets::{CopyLine, Empty, PlayMoneyBadge, PromptDialog, code, fact, icon, pill};
+use crate::widgets::{CopyLine, Empty, PromptDialog, WalletBadge, code, fact, icon, pill};
 use crate::{format, ipc};
 
 #[component]
@@ -49,7 +49,7 @@ pub fn ConsentWindow() -> impl IntoView {
     };
     view! {
         <main class="approval-window consent-window">
-            <header class="brand"><img src="icon.svg" alt="" /><h1>"Purser"</h1><PlayMoneyBadge /></header>
+            <header class="brand"><img src="icon.svg" alt="" /><h1>"Purser"</h1><WalletBadge /></header>
             {content}
         </main>
         <PromptDialog />

@@ -8,10 +8,11 @@ use purser_core::{Usdc, text, words};
 
 use super::card::StillLive;
 use super::ledger::Payments;
+use super::wallet::NetworkBalances;
 use crate::format;
-use crate::route::Route;
+use crate::route::{Route, WalletPage};
 use crate::store::{Cards, Store, Wallet, follow};
-use crate::widgets::{CardFace, Icon, PageHeader, PlayMoneyBadge, SubcardTree, TryIt, fact, icon};
+use crate::widgets::{CardFace, Icon, PageHeader, SubcardTree, TryIt, WalletBadge, fact, icon};
 
 const RECENT_PAYMENTS: u32 = 5;
 
@@ -23,7 +24,7 @@ pub fn HomePage() -> impl IntoView {
     let freeze_all = move |_| store.act(Command::FreezeAll, "Every card is frozen");
     view! {
         <PageHeader title="Home">
-            <PlayMoneyBadge />
+            <WalletBadge />
             <div class="actions">
                 <button disabled=move || !any_active() on:click=freeze_all>
                     <Icon glyph=icon::FROST />
@@ -38,6 +39,7 @@ pub fn HomePage() -> impl IntoView {
         <Problems />
         {move || waiting_banner(&wallet.waiting())}
         {follow(wallet.status, |status| view! { <Figures status /> })}
+        <NetworkBalances at_least=2 />
         {move || match is_new.get() {
             None => ().into_any(),
             Some(true) => view! { <Welcome /> }.into_any(),
@@ -111,7 +113,10 @@ fn Figures(status: Memo<WalletStatus>) -> impl IntoView {
     view! {
         <div class="figures">
             <section class="panel">
-                <h2>"Balance"</h2>
+                <div class="section-header">
+                    <h2>"Balance"</h2>
+                    <a href=Route::Wallet(WalletPage::Receive).to_string()>"Receive"</a>
+                </div>
                 <p class="figure" id="balance">{amount(|it| it.balance)}<small>" USDC"</small></p>
                 <dl class="split">
                     {fact("Available", amount(|it| it.available))}

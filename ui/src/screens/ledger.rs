@@ -75,7 +75,7 @@ pub fn Payments(card: Option<String>, page_size: u32, paged: bool) -> impl IntoV
                         <tbody>
                             <For
                                 each=move || page.get().payments
-                                key=|it| (it.payment_id, format::payment_status(it), it.amount, it.fee)
+                                key=|it| (it.payment_id, format::finality(it), format::payment_status(it), it.amount, it.fee)
                                 children=row
                             />
                         </tbody>
@@ -113,7 +113,7 @@ fn row(payment: PaymentView) -> impl IntoView {
     let is_void = matches!(payment.status, Status::Denied | Status::Expired | Status::Failed);
     view! {
         <tr>
-            <td class="time">{payment.created_at.map(format::moment)}</td>
+            <td class="time">{payment.created_at.map(format::moment)}<small>{format::finality(&payment)}</small></td>
             <td><bdi>{payment.card_name.as_deref().map(text::visible)}</bdi></td>
             <td><a href=link>{format::payee(&payment)}</a>{memo}{moved}</td>
             <td>{pill(format::payment_status(&payment))}</td>

@@ -1,4 +1,5 @@
 pub mod approvals;
+pub mod calls;
 pub mod card;
 pub mod card_form;
 pub mod connect;
@@ -11,3 +12,4 @@ pub mod payment;
 pub mod phone;
 pub mod settings;
 pub mod startup;
+pub mod wallet;

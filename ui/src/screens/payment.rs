@@ -5,6 +5,7 @@ use purser_core::command::Command;
 use purser_core::view::PaymentView;
 use purser_core::{PaymentId, PaymentState, Rail, Status, text, words};
 
+use super::calls::OnChain;
 use crate::format;
 use crate::route::Route;
 use crate::store::{Store, follow};
@@ -17,6 +18,7 @@ pub fn PaymentPage(id: PaymentId) -> impl IntoView {
         let has_content = Memo::new(move |_| payment.read().content.is_some());
         view! {
             {move || summary(payment.get())}
+            <OnChain payment />
             <Show when=move || has_content.get()>
                 <Content id first=payment.get_untracked() />
             </Show>
@@ -84,7 +86,7 @@ fn state_words(state: PaymentState) -> &'static str {
         PaymentState::Reserved => "Reserved; nothing is signed yet",
         PaymentState::Sent => "Sent; the amount is held until the chain decides",
         PaymentState::Failed => "Failed; it can no longer be charged",
-        PaymentState::Confirmed => "Confirmed on-chain",
+        PaymentState::Confirmed => "Confirmed on-chain, and not final yet",
         PaymentState::Final => "Confirmed on-chain, and final",
     }
 }

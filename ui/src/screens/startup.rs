@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 
+use super::wallet::RestoreAtStartup;
 use crate::ipc;
 use crate::protocol::{Recovery, Request};
 
@@ -18,6 +19,19 @@ pub fn Starting() -> impl IntoView {
 
 #[component]
 pub fn Stopped(title: String, message: String, recoveries: Vec<Recovery>) -> impl IntoView {
+    let restoring = RwSignal::new(false);
+    move || match restoring.get() {
+        true => view! { <RestoreAtStartup showing=restoring /> }.into_any(),
+        false => ways_on(title.clone(), message.clone(), recoveries.clone(), restoring).into_any(),
+    }
+}
+
+fn ways_on(
+    title: String,
+    message: String,
+    recoveries: Vec<Recovery>,
+    restoring: RwSignal<bool>,
+) -> impl IntoView {
     let key_file_note = recoveries.contains(&Recovery::UseKeyFile).then(|| {
         view! {
             <p class="hint">
@@ -30,8 +44,13 @@ pub fn Stopped(title: String, message: String, recoveries: Vec<Recovery>) -> imp
             Recovery::Retry => ("Try again", "primary"),
             Recovery::Restart => ("Restart Purser", "primary"),
             Recovery::UseKeyFile => ("Use a key file", ""),
+            Recovery::Restore => ("Restore the real wallet…", ""),
         };
-        view! { <button class=class on:click=move |_| ipc::tell(Request::Recover(recovery))>{words}</button> }
+        let choose = move |_| match recovery {
+            Recovery::Restore => restoring.set(true),
+            _ => ipc::tell(Request::Recover(recovery)),
+        };
+        view! { <button class=class on:click=choose>{words}</button> }
     };
     view! {
         <main class="startup">

@@ -55,6 +55,7 @@ fn control_id(field: &str) -> &str {
         "pay.lifetime" => "pay.lifetime.amount",
         list if list.starts_with("merchants") || list.starts_with("hosts") => "payees",
         list if list.starts_with("blockedHosts") => "blockedHosts",
+        list if list.starts_with("contract.") => list.split('[').next().unwrap_or(list),
         other => other,
     }
 }
@@ -85,6 +86,7 @@ pub fn TextField(
     #[prop(optional)] placeholder: &'static str,
     #[prop(optional)] unit: Option<&'static str>,
     #[prop(optional)] multiline: bool,
+    #[prop(optional)] secret: bool,
 ) -> impl IntoView {
     let errors = expect_context::<FieldErrors>();
     let own_id = id.clone();
@@ -101,7 +103,8 @@ pub fn TextField(
     let control = if multiline {
         view! { <textarea {..shared} rows="3" bind:value=value /> }.into_any()
     } else {
-        view! { <input {..shared} type="text" autocomplete="off" bind:value=value /> }.into_any()
+        let kind = if secret { "password" } else { "text" };
+        view! { <input {..shared} type=kind autocomplete="off" bind:value=value /> }.into_any()
     };
     view! {
         <Field id label hint>

@@ -4,6 +4,7 @@ mod card_face;
 mod dialog;
 mod field;
 pub mod icon;
+mod outside_link;
 mod phone_answers;
 mod prompt;
 mod qr_code;
@@ -19,11 +20,13 @@ pub use self::card_face::{CardFace, SubcardTree};
 pub use self::dialog::{Dialog, Question};
 pub use self::field::{Choice, FieldErrors, TextField, Toggle};
 pub use self::icon::Icon;
+pub use self::outside_link::OutsideLink;
 pub use self::phone_answers::PhoneAnswers;
 pub use self::prompt::PromptDialog;
 pub use self::qr_code::QrCode;
 pub use self::try_it::TryIt;
 use crate::format::Label;
+use crate::protocol::wallet_name;
 use crate::route::Route;
 use crate::store::{Notice, Store, Wallet};
 
@@ -107,9 +110,11 @@ pub fn Empty(glyph: &'static str, title: &'static str, children: Children) -> im
 }
 
 #[component]
-pub fn PlayMoneyBadge() -> impl IntoView {
-    let play_money = Wallet::get().part(|status| status.play_money);
-    move || play_money.get().then(|| pill(("Play money", "warn")))
+pub fn WalletBadge() -> impl IntoView {
+    let play_money = Wallet::get().part(|status| Some(status.play_money));
+    let badge =
+        |play_money| pill((wallet_name(play_money), if play_money { "warn" } else { "good" }));
+    move || play_money.get().map(badge)
 }
 
 #[component]

@@ -9,6 +9,7 @@ use purser_core::{Code, Secret};
 
 use super::{Dialog, Icon, icon, term_list};
 use crate::protocol::ARMING_DELAY;
+use crate::screens::wallet::ForgotPassphrase;
 use crate::store::{OpenPrompt, Store, Wallet};
 use crate::{format, ipc};
 
@@ -106,6 +107,7 @@ fn PromptForm(open: OpenPrompt) -> impl IntoView {
                 {passphrase}
                 {move || problem.get().map(|words| view! { <p class="error" role="alert">{words}</p> })}
                 <footer class="actions">
+                    {(need != PassphraseNeed::None).then(|| view! { <ForgotPassphrase /> })}
                     <button type="button" on:click=move |_| dismiss()>"Cancel"</button>
                     <button class="primary" disabled=move || !ready.get()>
                         <Icon glyph=icon::LOCK />

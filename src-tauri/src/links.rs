@@ -1,0 +1,37 @@
+//! Opens pages in the system's browser. A window names the page, and never gives its address.
+
+use purser_core::command::Command;
+use purser_core::view::{PaymentView, WalletStatus};
+use purser_core::wallets::{NetworkView, WalletCommand};
+use purser_core::{Code, Refusal};
+use tauri::Url;
+
+use crate::protocol::Link;
+use crate::shell::Shell;
+
+pub async fn open(shell: &Shell, link: Link) -> Result<(), Refusal> {
+    let url = address(shell, link).await?.filter(|url| matches!(url.scheme(), "https" | "http"));
+    let url =
+        url.ok_or_else(|| Refusal::new(Code::InvalidRequest, "This network has no such page."))?;
+    open::that_detached(url.as_str()).map_err(|error| {
+        Refusal::new(Code::Unavailable, format!("No browser opened ({error}). The page is {url}"))
+    })
+}
+
+async fn address(shell: &Shell, link: Link) -> Result<Option<Url>, Refusal> {
+    let networks: Vec<NetworkView> = shell.read(Command::Wallet(WalletCommand::Networks)).await?;
+    let named = |name: &str| networks.iter().find(|network| network.name == name);
+    let in_explorer = |name: &str, path: String| named(name)?.explorer.as_ref()?.join(&path).ok();
+    Ok(match link {
+        Link::Faucet(network) => named(&network).and_then(|network| network.faucet.clone()),
+        Link::Account(network) => {
+            let status: WalletStatus = shell.read(Command::Status).await?;
+            in_explorer(&network, format!("address/{}", status.account))
+        }
+        Link::Transaction(payment_id) => {
+            let PaymentView { network, tx, .. } =
+                shell.read(Command::Payment { payment_id, offset: 0 }).await?;
+            network.zip(tx).and_then(|(network, tx)| in_explorer(&network, format!("tx/{tx}")))
+        }
+    })
+}

@@ -1,0 +1,86 @@
+//! What the owner must hear of on any screen: unknown spending, an unchecked phrase, new funds.
+
+use leptos::prelude::*;
+use purser_core::command::Command;
+use purser_core::decide::CardStatus;
+use purser_core::text;
+use purser_core::view::PaymentView;
+use purser_core::wallets::WalletCommand;
+
+use super::href;
+use crate::format;
+use crate::protocol::arrival_words;
+use crate::route::{Route, WalletPage};
+use crate::screens::approvals::armed;
+use crate::store::{Cards, Store, Wallet};
+use crate::widgets::{Icon, icon};
+
+/// The newest alarms. The ledger has them all.
+const ALARMS_SHOWN: usize = 3;
+
+#[component]
+pub fn Alerts() -> impl IntoView {
+    let (store, wallet) = (Store::get(), Wallet::get());
+    let deposit = wallet.part(|status| Some(status.last_deposit.clone()));
+    // What was there at the first read, such as the sandbox's welcome, is no news.
+    Effect::new(move |was_read: Option<bool>| {
+        let deposit = deposit.get();
+        if let (Some(true), Some(Some(deposit))) = (was_read, &deposit) {
+            store.announce(arrival_words(deposit));
+        }
+        deposit.is_some()
+    });
+    let alarms = wallet.part(|status| status.alarms.clone());
+    let unchecked = wallet.part(|status| !status.phrase_checked);
+    let is_checking = move || {
+        matches!(store.route.get(), Route::Wallet(WalletPage::Phrase | WalletPage::Receive))
+    };
+    view! {
+        <For each=move || alarms.get().into_iter().rev().take(ALARMS_SHOWN) key=|it| it.payment_id let:payment>
+            <Alarm payment />
+        </For>
+        <Show when=move || unchecked.get() && !is_checking()>
+            <div class="banner warn" id="phrase-unchecked">
+                <Icon glyph=icon::LOCK />
+                <span>"Check your recovery phrase before you put money in this wallet."</span>
+                <a class="button" href=href(WalletPage::Phrase)>"Check it now"</a>
+            </div>
+        </Show>
+    }
+}
+
+#[component]
+fn Alarm(payment: PaymentView) -> impl IntoView {
+    let (store, cards, armed) = (Store::get(), Cards::get(), armed());
+    let source = payment
+        .card_name
+        .map_or("your account".to_owned(), |name| format!("“{}”", text::visible(&name)));
+    let headline = format!(
+        "{} left {source}, and Purser did not send it.",
+        format::usdc(payment.amount.unwrap_or_default())
+    );
+    let revoke = match payment.card_id {
+        Some(card) => {
+            let id = card.clone();
+            let is_revoked = move || cards.find(&id).is_some_and(|it| it.status == CardStatus::Revoked);
+            let revoke = move |_| store.act(Command::Revoke { card: card.clone() }, "Card revoked");
+            view! { <button class="danger solid" hidden=is_revoked disabled=move || !armed.get() on:click=revoke>"Revoke card"</button> }.into_any()
+        }
+        None => view! { <a class="button danger solid" href=Route::RevokeAll.to_string()>"Revoke all…"</a> }.into_any(),
+    };
+    let dismiss = move |_| {
+        store.act(Command::Wallet(WalletCommand::DismissAlarms), "The ledger keeps the record")
+    };
+    view! {
+        <div class="banner bad alarm" role="alert">
+            <Icon glyph=icon::ALERT />
+            <span>
+                <b>{headline}</b>
+                " Someone may have this computer's keys; a freeze does not stop them. "
+                <a href=payment.payment_id.map(|id| Route::Payment(id).to_string())>"Details"</a>
+            </span>
+            {revoke}
+            <button on:click=dismiss>"Dismiss"</button>
+        </div>
+    }
+}

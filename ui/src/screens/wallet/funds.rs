@@ -1,0 +1,137 @@
+//! Money in and money out.
+
+use leptos::ev;
+use leptos::prelude::*;
+use purser_core::command::{Command, Proposal};
+use purser_core::view::{PaymentView, WalletStatus};
+use purser_core::wallets::{NetworkView, Receive, WalletCommand};
+use purser_core::{Refusal, words};
+
+use super::href;
+use super::network_fields::network_words;
+use crate::draft::optional;
+use crate::format;
+use crate::protocol::Link;
+use crate::route::{Route, WalletPage};
+use crate::store::{Store, Wallet, follow, go};
+use crate::widgets::{
+    Choice, CopyLine, Empty, FieldErrors, Icon, OutsideLink, QrCode, TextField, Toggle, icon,
+};
+
+#[component]
+pub fn ReceivePage() -> impl IntoView {
+    let (store, wallet) = (Store::get(), Wallet::get());
+    let checked = wallet.part(|status| Some(status.phrase_checked));
+    let play_money = wallet.part(|status| status.play_money);
+    let addresses = move || {
+        let receive = store.watch(|| Command::Wallet(WalletCommand::Receive));
+        move || receive.get().map(|receive| addresses(receive, play_money.get()))
+    };
+    move || match checked.get()? {
+        true => Some(addresses().into_any()),
+        false => Some(
+            view! {
+                <section class="panel">
+                    <Empty glyph=icon::LOCK title="First, your recovery phrase">
+                        "Without it, money sent here can be lost for good. "
+                        <a href=href(WalletPage::Phrase)>"Check it now"</a>
+                    </Empty>
+                </section>
+            }
+            .into_any(),
+        ),
+    }
+}
+
+fn addresses(Receive { account, gas_key, networks }: Receive, play_money: bool) -> impl IntoView {
+    let names = words::list(networks.iter().map(|it| network_words(&it.name, it.testnet)));
+    let caution = if play_money {
+        "This account is for play money. Never send real funds to it.".to_owned()
+    } else {
+        format!("Send only USDC, and only on: {names}. Purser sees no other token or network.")
+    };
+    let faucet = |network: NetworkView| {
+        let words = format!("Get test USDC for {}", network.name);
+        network.faucet.map(|_| view! { <OutsideLink to=Link::Faucet(network.name) words /> })
+    };
+    view! {
+        <section class="panel pairing" id="receive">
+            <QrCode text=account.to_string() label="Your account's address" />
+            <div class="stack">
+                <h2>"Your account"</h2>
+                <CopyLine line=account.to_string() />
+                <p class="banner warn"><Icon glyph=icon::ALERT /><span>{caution}</span></p>
+                <div class="toolbar">{networks.into_iter().map(faucet).collect_view()}</div>
+            </div>
+        </section>
+        <details class="panel" id="gas-key">
+            <summary>"Gas key (optional)"</summary>
+            <div class="pairing">
+                <QrCode text=gas_key.to_string() label="The gas key's address" />
+                <div class="stack">
+                    <p>"With a little of the network's own coin here, such as ETH, payments and revocations need no relayer. Send no USDC to it. All that it holds is at risk."</p>
+                    <CopyLine line=gas_key.to_string() />
+                </div>
+            </div>
+        </details>
+    }
+}
+
+#[component]
+pub fn WithdrawPage() -> impl IntoView {
+    follow(Wallet::get().status, |status| view! { <WithdrawForm status /> })
+}
+
+#[component]
+fn WithdrawForm(status: Memo<WalletStatus>) -> impl IntoView {
+    let (store, errors) = (Store::get(), FieldErrors::provide());
+    let (to, amount) = (RwSignal::<String>::default(), RwSignal::<String>::default());
+    let (takes_all, place) = (RwSignal::new(false), RwSignal::new(0));
+    let networks = status.get_untracked().networks;
+    let options =
+        networks.iter().map(|it| network_words(&it.name, it.testnet)).enumerate().collect();
+    let read = move || {
+        let needed = |field| Refusal::invalid(field, "is needed");
+        let to = optional("to", to)?.ok_or_else(|| needed("to"))?;
+        let amount = match takes_all.get_untracked() {
+            true => None,
+            false => Some(optional("amount", amount)?.ok_or_else(|| needed("amount"))?),
+        };
+        let network = networks.get(place.get_untracked()).map(|it| it.name.clone());
+        Ok(Proposal::Withdraw { to, amount, network })
+    };
+    let show_payment = |reply| {
+        let id = serde_json::from_value::<PaymentView>(reply).ok().and_then(|it| it.payment_id);
+        go(&id.map_or(Route::Ledger, Route::Payment));
+    };
+    let review = move |event: ev::SubmitEvent| {
+        event.prevent_default();
+        errors.clear();
+        match read() {
+            Ok(proposal) => {
+                store.propose(proposal, "Sign and send", move |no| errors.show(no), show_payment)
+            }
+            Err(refusal) => errors.show(refusal),
+        }
+    };
+    let balance =
+        move || status.read().networks.get(place.get()).map(|it| format::money(it.balance));
+    view! {
+        <form class="panel setting" on:submit=review>
+            <div>
+                <h2>"On this network"</h2>
+                <p class="figure">{balance}<small>" USDC"</small></p>
+                <p class="hint">"A withdrawal cannot be undone. You read it back before it is signed."</p>
+            </div>
+            <div>
+                <Choice id="network" label="Network" value=place options />
+                <TextField id="to" label="To" placeholder="0x…" value=to />
+                <Show when=move || !takes_all.get()>
+                    <TextField id="amount" label="Amount" unit="USDC" value=amount />
+                </Show>
+                <Toggle label="All that is free" value=takes_all hint="Less the fee, and what open payments hold." />
+                <footer class="actions"><button class="primary">"Review withdrawal"</button></footer>
+            </div>
+        </form>
+    }
+}

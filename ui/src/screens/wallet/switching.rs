@@ -1,0 +1,127 @@
+//! Moving between the two wallets, and what a window keeps of the one it left.
+
+use leptos::prelude::*;
+use purser_core::command::{Command, Proposal};
+use purser_core::view::CardAccess;
+use purser_core::wallets::{LeftCard, Opened, WalletsCommand};
+use purser_core::{Secret, text};
+
+use crate::route::{Route, WalletPage};
+use crate::store::{Store, Wallet, go};
+use crate::widgets::{Icon, icon};
+
+/// All that outlives a switch.
+#[derive(Clone, Copy)]
+pub struct Switching {
+    /// Fires when another wallet has opened. The window is then drawn from nothing.
+    pub happened: Trigger,
+    opened: RwSignal<Option<Opened>>,
+}
+
+impl Switching {
+    pub fn provide() -> Self {
+        let switching = Self { happened: Trigger::new(), opened: RwSignal::new(None) };
+        provide_context(switching);
+        switching
+    }
+
+    pub fn get() -> Self {
+        expect_context()
+    }
+
+    /// Notices a switch, whichever surface made it.
+    pub fn watch(self, store: Store, wallet: Wallet) {
+        let open = wallet.part(|status| Some((status.account, status.play_money)));
+        Effect::new(move |before: Option<Option<_>>| {
+            let now = open.get();
+            if before.flatten().is_some() {
+                store.prompt.set(None);
+                store.notice.set(None);
+                self.opened
+                    .write()
+                    .take_if(|opened| now.is_none_or(|(account, _)| account != opened.account));
+                if !matches!(store.route.get_untracked(), Route::Wallet(_)) {
+                    store.route.set(Route::Home);
+                    go(&Route::Home);
+                }
+                self.happened.notify();
+            }
+            now
+        });
+    }
+
+    pub(super) fn arrive(self, opened: Opened) {
+        let page = if opened.phrase.is_some() { WalletPage::Phrase } else { WalletPage::Overview };
+        self.opened.set(Some(opened));
+        go(&Route::Wallet(page));
+    }
+
+    pub(super) fn new_phrase(self) -> Option<Secret> {
+        self.opened.read().as_ref()?.phrase.clone()
+    }
+
+    pub(super) fn forget_phrase(self) {
+        self.edit(|opened| opened.phrase = None);
+    }
+
+    fn edit(self, change: impl FnOnce(&mut Opened)) {
+        self.opened.update(|opened| _ = opened.as_mut().map(change));
+    }
+}
+
+pub fn notes(notes: Vec<String>) -> impl IntoView {
+    let note = |note: String| {
+        view! { <p class="banner cold"><Icon glyph=icon::BELL /><span>{text::visible(&note)}</span></p> }
+    };
+    notes.into_iter().map(note).collect_view()
+}
+
+/// What the last switch had to say, and the offer of the cards that it left behind.
+#[component]
+pub fn Arrival() -> impl IntoView {
+    let (store, switching) = (Store::get(), Switching::get());
+    let account = Wallet::get().part(|status| Some(status.account));
+    let row = move |card: LeftCard| {
+        let name = text::visible(&card.name);
+        view! {
+            <li>
+                <div><b><bdi>{name}</bdi></b></div>
+                <button on:click=move |_| carry(store, switching, card.clone())>"Issue here…"</button>
+            </li>
+        }
+    };
+    move || {
+        let opened = switching.opened.get().filter(|it| Some(it.account) == account.get())?;
+        let offer = (!opened.cards_left_behind.is_empty()).then(|| {
+            view! {
+                <section class="panel" id="left-behind">
+                    <div class="section-header">
+                        <h2>"Bring your cards along"</h2>
+                        <button class="quiet" on:click=move |_| switching.edit(|it| it.cards_left_behind.clear())>
+                            "No, thanks"
+                        </button>
+                    </div>
+                    <p class="hint">
+                        "These are only in the other wallet. Issue one here on the same terms, and whoever holds its token spends from this wallet too, with nothing to set up again."
+                    </p>
+                    <ul class="rows">{opened.cards_left_behind.into_iter().map(row).collect_view()}</ul>
+                </section>
+            }
+        });
+        Some(view! { {notes(opened.notes)} {offer} })
+    }
+}
+
+/// The card is read back and signed like any other, as the other wallet's files prove nothing.
+fn carry(store: Store, switching: Switching, LeftCard { card_id, name, terms }: LeftCard) {
+    let reconnect = move |issued: serde_json::Value| {
+        switching.edit(|opened| opened.cards_left_behind.retain(|left| left.card_id != card_id));
+        let card = issued["card_id"].as_str().unwrap_or_default().to_owned();
+        let command = WalletsCommand::Reconnect { from: card_id.clone(), card };
+        store.run(Command::Wallets(command), move |card: CardAccess| {
+            store.announce(format!("“{}” is here, for the same agents", text::visible(&card.name)));
+        });
+    };
+    let proposal = Proposal::IssueCard { name, terms };
+    store.propose(proposal, "Sign and issue", move |refusal| store.report(refusal), reconnect);
+}
