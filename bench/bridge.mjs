@@ -39,10 +39,11 @@ async function startBridge({ home }, token) {
   return {
     startMs: performance.now() - started,
     timeCall: () => time("tools/call", { name: "card", arguments: {} }, ACTIVE),
-    peakMib() {
+    /** @param {string} field */
+    memoryMib(field) {
       if (process.platform !== "linux") return Number.NaN;
       const status = readFileSync(`/proc/${child.pid}/status`, "utf8");
-      return Number(/VmHWM:\s+(\d+)/.exec(status)?.[1]) / 1024;
+      return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(status)?.[1]) / 1024;
     },
     stop: () => child.stdin.end() && once(child, "exit"),
   };
@@ -71,7 +72,8 @@ export async function benchBridge(wallet, token) {
   startTable("The stdio bridge", ["Figure"]);
   printTime("Start to first answer, median ms", median(starts), { atMost: 30 });
   printTime("Added to a `card` call, median ms", median(added), { atMost: 0.5 });
-  printAmount("Peak resident memory, MiB", bridge.peakMib(), "MiB", { atMost: 10 });
+  printAmount("Peak resident memory, MiB", bridge.memoryMib("VmHWM"), "MiB", { atMost: 10 });
+  printAmount("Of that, its own and not shared code, MiB", bridge.memoryMib("RssAnon"), "MiB");
   direct.close();
   await bridge.stop();
 }

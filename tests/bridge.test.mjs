@@ -30,6 +30,7 @@ for (const [name, sdk] of Object.entries(SDKS)) {
     await wallet.stop();
     const agent = await plugIn(t, card);
     assert.ok((await agent.client.listTools()).tools.some((tool) => tool.name === "pay"));
+    if (sdk === SDKS["the 1.x client"]) await agent.client.ping();
     assertHas(await agent.card(), NOT_RUNNING);
     assertHas(await agent.pay(newAddress(), "1"), NOT_RUNNING);
     wallet.mcpUrl = "";

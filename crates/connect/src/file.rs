@@ -122,7 +122,7 @@ fn read(path: &Path) -> io::Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         Ok(found) if !found.is_file() => return Err(io::Error::other("it is not a plain file")),
         Ok(found) if found.len() > MAX_BYTES => return Err(io::Error::other("it is over 64 MiB")),
-        found => drop(found?),
+        found => _ = found?,
     }
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;

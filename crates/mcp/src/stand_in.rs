@@ -14,7 +14,10 @@ pub fn stand_in(request: &Value, problem: &str) -> Value {
     let id = &request["id"];
     match result(request, problem) {
         Some(mut result) => {
-            result["resultType"] = "complete".into();
+            // Clients of the older revisions refuse a field that they do not know.
+            if request["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"].is_string() {
+                result["resultType"] = "complete".into();
+            }
             json!({ "jsonrpc": "2.0", "id": id, "result": result })
         }
         None => {
