@@ -31,6 +31,8 @@ pub enum Action {
         #[arg(long, default_value_t = 0)]
         port: u16,
     },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Speak MCP on standard input and output, for the card whose token is in PURSER_CARD
     Mcp(crate::bridge::Options),
     #[command(flatten)]
@@ -90,17 +92,9 @@ pub enum Ask {
     #[command(subcommand)]
     Phone(crate::phone::PhoneAction),
     /// List payments, newest first
-    Ledger {
-        /// Only this card and its sub-cards
-        #[arg(long, value_name = "ID")]
-        card: Option<String>,
-        /// Print CSV
-        #[arg(long, conflicts_with = "json")]
-        csv: bool,
-        /// At most this many [default: 50 in a table, otherwise all]
-        #[arg(long, value_name = "N")]
-        limit: Option<u32>,
-    },
+    Ledger(Box<crate::ledger::Options>),
+    /// List low budgets and balances, cards near expiry, and agents that seem to loop
+    Warnings,
     /// Show or set the daily cap on one-click approvals; 0 turns them off
     Allowance {
         #[arg(allow_hyphen_values = true)]

@@ -40,7 +40,8 @@ pub async fn run(mut session: Session, request: Ask) -> anyhow::Result<()> {
                 })
                 .await
         }
-        Ask::Ledger { card, csv, limit } => ledger::print(session, card, csv, limit).await,
+        Ask::Ledger(options) => ledger::print(session, *options).await,
+        Ask::Warnings => ledger::print_warnings(session).await,
         Ask::Allowance { amount: None } => session.print(Command::Status, show::allowance).await,
         Ask::Allowance { amount: Some(amount) } => output
             .print(&session.propose(Proposal::SetAllowance { amount }).await?, show::allowance),

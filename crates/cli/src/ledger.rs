@@ -1,79 +1,131 @@
-//! Prints the ledger a page at a time, so that its size does not matter.
+//! Payments that match a query, their totals, and warnings.
 
-use std::io::{self, BufWriter, Write};
+use std::io;
 
-use purser_core::command::Command;
-use purser_core::view::{LedgerPage, PaymentView};
-use purser_service::export::CsvLedger;
+use clap::{Args, ValueEnum};
+use purser_core::ledger::{ExportFormat, LedgerCommand, LedgerQuery, Spending, Total, Warning};
+use purser_core::{Status, text, words};
+use purser_service::export::{ExportError, Pages};
 
 use crate::session::Session;
 use crate::show;
 
-const PAGE_ROWS: u32 = 1_000;
 const TABLE_ROWS: u32 = 50;
 
-pub async fn print(
-    mut session: Session,
+#[derive(Args)]
+pub struct Options {
+    /// Words of the memo or URL, an address, a transaction or a payment id
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    search: Option<String>,
+    /// Only this card and its sub-cards
+    #[arg(long, value_name = "ID")]
     card: Option<String>,
+    #[arg(long, ignore_case = true)]
+    state: Option<State>,
+    #[arg(long, value_name = "NAME")]
+    network: Option<String>,
+    /// An address, or a host such as api.example.com or *.example.org
+    #[arg(long)]
+    payee: Option<String>,
+    /// The first day, in local time
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    from: Option<String>,
+    /// The last day
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    to: Option<String>,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
     csv: bool,
+    /// Print spending by day, card and seller [default: the last 30 days]
+    #[arg(long, conflicts_with_all = ["search", "state", "payee", "csv", "limit"])]
+    totals: bool,
+    /// At most this many [default: 50 in a table, otherwise all]
+    #[arg(long, value_name = "N")]
     limit: Option<u32>,
-) -> anyhow::Result<()> {
-    // An unknown card fails here, before anything is printed.
-    session
-        .run::<LedgerPage>(Command::Ledger { card: card.clone(), cursor: None, limit: 1 })
-        .await?;
-    let mut out = BufWriter::new(io::stdout());
-    if csv {
-        let mut file = CsvLedger::new(out)?;
-        each_payment(&mut session, card, limit, |payment| Ok(file.write(&payment)?)).await?;
-        return Ok(file.finish()?);
-    }
-    if session.output.json {
-        let mut separator = "";
-        write!(out, "[")?;
-        each_payment(&mut session, card, limit, |payment| {
-            Ok(write!(
-                out,
-                "{}{}",
-                std::mem::replace(&mut separator, ","),
-                serde_json::to_string(&payment)?
-            )?)
-        })
-        .await?;
-        writeln!(out, "]")?;
-    } else {
-        let mut rows = Vec::new();
-        let has_more = each_payment(&mut session, card, limit.or(Some(TABLE_ROWS)), |payment| {
-            rows.push(payment);
-            Ok(())
-        });
-        let more = if has_more.await? {
-            "\nThere are older ones: use --limit, --csv or --json."
-        } else {
-            ""
-        };
-        writeln!(out, "{}{more}", show::ledger(&rows))?;
-    }
-    Ok(out.flush()?)
 }
 
-/// Gives whether `limit` left any out.
-async fn each_payment(
-    session: &mut Session,
-    card: Option<String>,
-    limit: Option<u32>,
-    mut visit: impl FnMut(PaymentView) -> anyhow::Result<()>,
-) -> anyhow::Result<bool> {
-    let (mut left, mut cursor) = (limit.unwrap_or(u32::MAX), None);
-    while left > 0 {
-        let limit = left.min(PAGE_ROWS);
-        let page: LedgerPage =
-            session.run(Command::Ledger { card: card.clone(), cursor, limit }).await?;
-        page.payments.into_iter().try_for_each(&mut visit)?;
-        if page.next_cursor.is_none() {
-            return Ok(false);
+#[derive(Clone, Copy, ValueEnum)]
+enum State {
+    #[value(alias = "confirmed")]
+    Paid,
+    Pending,
+    #[value(alias = "approval_required")]
+    Waiting,
+    Denied,
+    #[value(alias = "expired")]
+    Lapsed,
+    Failed,
+}
+
+impl From<State> for Status {
+    fn from(state: State) -> Self {
+        match state {
+            State::Paid => Self::Confirmed,
+            State::Pending => Self::Pending,
+            State::Waiting => Self::ApprovalRequired,
+            State::Denied => Self::Denied,
+            State::Lapsed => Self::Expired,
+            State::Failed => Self::Failed,
         }
-        (left, cursor) = (left - limit, page.next_cursor);
     }
-    Ok(true)
+}
+
+pub async fn print(mut session: Session, options: Options) -> anyhow::Result<()> {
+    let Options { search, card, state, network, payee, from, to, csv, totals, limit } = options;
+    let state = state.map(Status::from);
+    let query = LedgerQuery { search, card, state, network, payee, from, to };
+    let output = session.output;
+    if totals {
+        return print_totals(session, query).await;
+    }
+    let ask = async |command| session.run(command).await;
+    if csv || output.json {
+        let format = if csv { ExportFormat::Csv } else { ExportFormat::Json };
+        return match Pages::new(ask, query, limit).export(format, io::stdout()).await {
+            Ok(_) => Ok(()),
+            Err(ExportError::Refused(refusal)) => Err(refusal.into()),
+            Err(ExportError::Write(error)) => Err(error.into()),
+        };
+    }
+    let is_filtered = query != LedgerQuery::default();
+    let (mut pages, mut rows) = (Pages::new(ask, query, limit.or(Some(TABLE_ROWS))), Vec::new());
+    while let page = pages.next_page().await?
+        && !page.is_empty()
+    {
+        rows.extend(page);
+    }
+    output.print(&rows, |rows| match pages.has_more() {
+        true => show::ledger(rows) + "\nThere are older ones: use --limit, --csv or --json.",
+        false if rows.is_empty() && is_filtered => "No payment matches.".to_owned(),
+        false => show::ledger(rows),
+    })
+}
+
+async fn print_totals(mut session: Session, query: LedgerQuery) -> anyhow::Result<()> {
+    // Each call indexes some more, so this ends without a pause.
+    let spending = loop {
+        let read: Spending = session.run(LedgerCommand::Spending(query.clone()).into()).await?;
+        if !read.indexing {
+            break read;
+        }
+    };
+    let part = |title: &str, totals: &[Total]| {
+        let line = |Total { name, amount, payments }: &Total| {
+            let payments = words::counted(*payments, "payment");
+            format!("\n  {}: {amount} USDC, {payments}", text::visible(name))
+        };
+        let lines: String = totals.iter().filter(|it| !it.amount.is_zero()).map(line).collect();
+        format!("{title}{}", if lines.is_empty() { "\n  Nothing" } else { &lines })
+    };
+    session.output.print(&spending, |Spending { days, cards, sellers, .. }| {
+        [part("By day", days), part("By card", cards), part("By seller", sellers)].join("\n")
+    })
+}
+
+pub async fn print_warnings(mut session: Session) -> anyhow::Result<()> {
+    let in_words = |warnings: &Vec<Warning>| match warnings.as_slice() {
+        [] => "There are no warnings.".to_owned(),
+        some => some.iter().map(|it| it.message.as_str()).collect::<Vec<_>>().join("\n"),
+    };
+    session.print(LedgerCommand::Warnings.into(), in_words).await
 }

@@ -15,7 +15,8 @@ mod wallet;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Generator;
 
 use crate::args::{Action, Cli};
 use crate::output::Output;
@@ -28,10 +29,16 @@ fn main() -> ExitCode {
     run(cli, output).map_or_else(|error| output.fail(&error), |()| ExitCode::SUCCESS)
 }
 
+fn completable() -> clap::Command {
+    let mut command = Cli::command().bin_name("purser");
+    command.build();
+    command
+}
+
 fn run(cli: Cli, output: Output) -> anyhow::Result<()> {
     let home = purser_service::default_home()?;
     let mut runtime = match cli.action {
-        Action::Ask(_) | Action::Mcp(_) | Action::Wallet(_) => {
+        Action::Ask(_) | Action::Completions { .. } | Action::Mcp(_) | Action::Wallet(_) => {
             tokio::runtime::Builder::new_current_thread()
         }
         Action::Serve(_) | Action::Sandbox { .. } => tokio::runtime::Builder::new_multi_thread(),
@@ -40,6 +47,9 @@ fn run(cli: Cli, output: Output) -> anyhow::Result<()> {
         match cli.action {
             Action::Serve(options) => serve::wallet(&home, options, output).await,
             Action::Sandbox { port } => serve::sandbox(&home, port, output).await,
+            Action::Completions { shell } => {
+                Ok(shell.try_generate(&completable(), &mut std::io::stdout())?)
+            }
             Action::Mcp(options) => bridge::run(home, options).await,
             Action::Wallet(action) => {
                 wallet::run(&home, *action, cli.passphrase_stdin, output).await

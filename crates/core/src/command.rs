@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::agents::{HostCommand, OAuthCommand};
+use crate::ledger::LedgerCommand;
 use crate::phone::{PhoneCommand, PhoneProposal};
 use crate::view::Limits;
 use crate::wallets::{WalletCommand, WalletsCommand};
@@ -24,6 +25,7 @@ pub enum Command {
     },
     /// `Vec<Approval>`, oldest first
     Approvals,
+    History(Box<LedgerCommand>),
     /// `LedgerPage`. With `card`, its sub-cards' payments too.
     Ledger {
         card: Option<String>,
@@ -100,6 +102,12 @@ pub enum Command {
     OAuth(OAuthCommand),
     /// Answered by the service, which keeps the hosts' entries for every wallet.
     Hosts(HostCommand),
+}
+
+impl From<LedgerCommand> for Command {
+    fn from(command: LedgerCommand) -> Self {
+        Self::History(Box::new(command))
+    }
 }
 
 /// What may take the owner key, and so is shown in a prompt first.

@@ -18,6 +18,14 @@ impl Host {
             port: url.port_or_known_default()?,
         })
     }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
 }
 
 impl fmt::Display for Host {

@@ -257,6 +257,9 @@ pub struct Approval {
     pub phone: Option<PhonePart>,
     pub created_at: UnixTime,
     pub lapses_at: UnixTime,
+    /// How far the chain's clock, which these times are by, is ahead of this computer's.
+    #[serde(default)]
+    pub clock_skew_secs: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -266,6 +269,9 @@ pub struct PayeeHistory {
     pub total: Usdc,
     /// Where this origin was paid last time, if that was another address.
     pub changed_from: Option<Addr>,
+    /// In sentences, how its address or site resembles another that the owner knows.
+    #[serde(default)]
+    pub look_alikes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod control;
 pub mod export;
 mod home;
 mod instance;
+mod log_file;
 mod open;
 mod process;
 mod service;
@@ -23,8 +24,9 @@ pub use purser_wallet::mcp_url;
 pub use crate::control::{Client, raise};
 pub use crate::home::default_home;
 pub use crate::instance::{Instance, last_port};
+pub use crate::log_file::log_path;
 pub use crate::open::start_sandbox;
-pub use crate::process::{forbid_core_dumps, init_logging};
+pub use crate::process::{forbid_core_dumps, init_logging, init_logging_in};
 pub use crate::service::{DesktopProbe, Ready, Service};
 
 /// Below 49152, where Windows reserves ports.

@@ -1,16 +1,31 @@
 //! Keeps secrets out of logs and core dumps.
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+use crate::log_file::{LogFile, log_path};
+
 /// Warnings and errors go to standard error.
 pub fn init_logging() {
+    log_to(None);
+}
+
+/// For the desktop app, whose standard error nobody reads.
+pub fn init_logging_in(home: &Path) {
+    log_to(Some(log_path(home)));
+}
+
+fn log_to(file: Option<PathBuf>) {
+    use tracing_subscriber::fmt::layer;
+
     // Libraries may log whole requests, and those can hold tokens.
     let own_only = Targets::new().with_target("purser", LevelFilter::WARN);
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| Withholding(io::stderr()));
-    let _ = tracing_subscriber::registry().with(lines).with(own_only).try_init();
+    let lines = layer().with_writer(|| Withholding(io::stderr()));
+    let kept = file.map(|file| layer().with_writer(move || Withholding(LogFile(file.clone()))));
+    let _ = tracing_subscriber::registry().with(lines).with(kept).with(own_only).try_init();
 }
 
 /// Each line of the log arrives in one write.

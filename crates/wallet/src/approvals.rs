@@ -68,6 +68,8 @@ pub(crate) fn view(db: &Connection, engine: &Engine, payment: Payment) -> Result
     let (card, to) = payment.card.zip(payment.to).ok_or(Error::Damaged("payment"))?;
     let (card_id, card_name) = Card::label(db, card)?;
     let (host, needs_passphrase) = (payment.host(), needs_passphrase(db, engine, &payment)?);
+    let mut payee = sellers::history(db, to, host.as_ref())?;
+    payee.look_alikes = crate::ledger::look_alikes::cautions(db, engine, card, to, host.as_ref())?;
     Ok(Approval {
         payment_id: payment.id,
         kind: payment.kind,
@@ -78,7 +80,7 @@ pub(crate) fn view(db: &Connection, engine: &Engine, payment: Payment) -> Result
         to,
         needs_passphrase,
         phone: phone::approval::part(db, &payment, needs_passphrase)?,
-        payee: sellers::history(db, to, host.as_ref())?,
+        payee,
         origin: host.map(|host| host.to_string()),
         network: payment.network,
         memo: payment.memo,
@@ -86,6 +88,7 @@ pub(crate) fn view(db: &Connection, engine: &Engine, payment: Payment) -> Result
         reasons: payment.detail.reasons,
         created_at: payment.created_at,
         lapses_at: payment.detail.due_at,
+        clock_skew_secs: engine.main_link().clock.skew_secs(),
     })
 }
 

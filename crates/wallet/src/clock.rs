@@ -19,7 +19,11 @@ struct Correction {
 
 impl Clock {
     pub fn now(&self) -> UnixTime {
-        local_time().saturating_add_signed(self.0.lock().skew_secs)
+        local_time().saturating_add_signed(self.skew_secs())
+    }
+
+    pub fn skew_secs(&self) -> i64 {
+        self.0.lock().skew_secs
     }
 
     /// Gives whether the correction changed.

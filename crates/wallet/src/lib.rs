@@ -17,6 +17,7 @@ mod engine;
 mod error;
 mod family;
 mod keys;
+mod ledger;
 mod lifecycle;
 mod link;
 mod owner;
@@ -72,7 +73,9 @@ pub struct Wallet(Arc<Engine>);
 impl Wallet {
     /// Opens or creates the wallet, and takes up whatever was open when it last ran.
     pub async fn open(config: Config) -> Result<Self, OpenError> {
-        Engine::start(config).await.map(Self)
+        let engine = Engine::start(config).await?;
+        engine.spawn(ledger::keep_current(Arc::clone(&engine)));
+        Ok(Self(engine))
     }
 
     pub fn account(&self) -> Addr {

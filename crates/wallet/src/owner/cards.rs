@@ -19,7 +19,7 @@ use crate::{Error, Result, lifecycle, views};
 const LISTED_ENDED_SUBCARDS: u32 = 200;
 
 /// By id, or by a name that only one card which is not revoked has.
-pub(super) fn find(db: &Connection, id_or_name: &str) -> Result<Card> {
+pub(crate) fn find(db: &Connection, id_or_name: &str) -> Result<Card> {
     if let Some(card) = Card::by_public_id(db, id_or_name)? {
         return Ok(card);
     }

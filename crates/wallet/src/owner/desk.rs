@@ -58,6 +58,7 @@ pub(super) struct Prepared {
 
 #[derive(Default)]
 pub(crate) struct Desk {
+    pub ledger_index: crate::ledger::Index,
     prompts: Mutex<VecDeque<(String, Instant, Prepared)>>,
     /// One confirmation at a time, as each rewrites the manifest.
     pub(super) confirming: tokio::sync::Mutex<()>,

@@ -1,6 +1,6 @@
 //! The owner's door, which the window, the tray, notifications and the command line all use.
 
-mod cards;
+pub(crate) mod cards;
 mod confirm;
 mod desk;
 mod doctor;
@@ -90,6 +90,7 @@ impl Owner {
             | Command::Cards
             | Command::Card { .. }
             | Command::Approvals
+            | Command::History(_)
             | Command::Ledger { .. }
             | Command::Payment { .. }
             | Command::Deny { .. }
@@ -119,6 +120,7 @@ impl Owner {
                 self.read(move |db, engine| cards::detail(db, engine, &card)).await
             }
             Command::Approvals => self.read(approvals::list).await,
+            Command::History(command) => crate::ledger::run(engine, *command).await,
             Command::Ledger { card, cursor, limit } => {
                 let page = self.read(move |db, _| {
                     let card =

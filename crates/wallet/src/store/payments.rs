@@ -171,7 +171,7 @@ impl Leg {
 }
 
 /// The lowest id that a payment made at `time` can have.
-fn first_id_at(time: UnixTime) -> i64 {
+pub(crate) fn first_id_at(time: UnixTime) -> i64 {
     i64::try_from(time).unwrap_or(i64::MAX).saturating_mul(1 << ID_TIME_SHIFT)
 }
 

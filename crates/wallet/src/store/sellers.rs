@@ -64,7 +64,8 @@ pub(crate) fn history(db: &Connection, payee: Addr, host: Option<&Host>) -> Resu
         .unwrap_or_default();
     let last_payee =
         host.map(|host| Seller::load(db, host)).transpose()?.and_then(|seller| seller.last_payee);
-    Ok(PayeeHistory { payments, total, changed_from: last_payee.filter(|last| *last != payee) })
+    let changed_from = last_payee.filter(|last| *last != payee);
+    Ok(PayeeHistory { payments, total, changed_from, look_alikes: Vec::new() })
 }
 
 /// False if the nonce has been signed before.

@@ -1,0 +1,90 @@
+//! What the owner can learn from the ledger: searches, totals and warnings.
+
+use serde::{Deserialize, Serialize};
+
+use crate::view::PaymentView;
+use crate::{PaymentId, PaymentState, Status, UnixTime, Usdc};
+
+/// Each variant's comment names its reply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LedgerCommand {
+    /// [`Found`]
+    Search { query: LedgerQuery, cursor: Option<PaymentId>, limit: u32 },
+    /// [`Spending`], by the query's card, network and dates alone
+    Spending(LedgerQuery),
+    /// `Vec<Step>`, oldest first
+    Steps(PaymentId),
+    /// `Vec<Warning>`
+    Warnings,
+    /// `Vec<PaymentView>`: requests that lapsed and are not dismissed, newest first
+    Lapsed,
+    /// Nothing. Dismisses this lapsed request and all before it.
+    DismissLapsed(PaymentId),
+}
+
+/// A payment must match every part that is set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LedgerQuery {
+    /// Words of the memo or the URL, an address, a transaction or a payment id.
+    pub search: Option<String>,
+    /// With its sub-cards.
+    pub card: Option<String>,
+    pub state: Option<Status>,
+    pub network: Option<String>,
+    /// An address or a host.
+    pub payee: Option<String>,
+    /// The first local day, as `YYYY-MM-DD`.
+    pub from: Option<String>,
+    /// The last local day.
+    pub to: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Found {
+    /// Newest first.
+    pub payments: Vec<PaymentView>,
+    pub next_cursor: Option<PaymentId>,
+    /// Some payments are not in the search index yet, so the page may lack them.
+    pub indexing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spending {
+    /// Every local day of the range, oldest first, named `YYYY-MM-DD`.
+    pub days: Vec<Total>,
+    /// The largest first, and only the first few.
+    pub cards: Vec<Total>,
+    pub sellers: Vec<Total>,
+    pub indexing: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Total {
+    pub name: String,
+    /// Paid purchases, and fees.
+    pub amount: Usdc,
+    pub payments: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub state: PaymentState,
+    pub at: UnixTime,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Warning {
+    /// The same for as long as its cause lasts, so that the owner is told once.
+    pub key: String,
+    pub card_id: Option<String>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExportFormat {
+    Csv,
+    Json,
+}

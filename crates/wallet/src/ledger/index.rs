@@ -1,0 +1,264 @@
+//! The search index and the daily totals. They have a file of their own, filled from the ledger when
+//! the wallet is quiet or the owner asks, so a payment never waits for them.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use parking_lot::Mutex;
+use purser_core::{PaymentId, PaymentState};
+use rusqlite::{Connection, ErrorCode, params};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::{days, tokens};
+use crate::Result;
+use crate::engine::Engine;
+use crate::store::cards::CardId;
+use crate::store::payments::Payment;
+use crate::store::{Named, Query};
+
+const FILE: &str = "ledger-index.sqlite";
+const SCHEMA: &str = include_str!("index.sql");
+/// Raise it when the schema or the tokens change.
+const FORMAT: u32 = 1;
+/// Few enough that a query never waits long for a step.
+const ROWS_PER_STEP: usize = 250;
+const QUIET: Duration = Duration::from_secs(10);
+const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
+/// The scope of the totals over all cards.
+pub(super) const WALLET: CardId = 0;
+
+#[derive(Default)]
+pub(crate) struct Index {
+    db: Mutex<Option<Connection>>,
+    wanted: Notify,
+}
+
+impl Index {
+    /// Takes one step, then reads. Also gives whether payments remain to be indexed.
+    pub(super) fn read<T>(
+        engine: &Engine,
+        read: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<(T, bool)> {
+        let (value, is_behind) = Self::step_then(engine, read)?;
+        if is_behind {
+            engine.desk.ledger_index.wanted.notify_one();
+        }
+        Ok((value, is_behind))
+    }
+
+    fn step_then<T>(
+        engine: &Engine,
+        read: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<(T, bool)> {
+        let mut slot = engine.desk.ledger_index.db.lock();
+        // After an error the slot stays empty, so the file is opened and checked again.
+        let mut index = slot.take().map_or_else(|| open(engine), Ok)?;
+        let batch = index.transaction()?;
+        let is_behind = engine.store.read(|ledger| step(ledger, &batch))?;
+        batch.commit()?;
+        let value = read(&index)?;
+        *slot = Some(index);
+        parking_lot::MutexGuard::unlock_fair(slot);
+        Ok((value, is_behind))
+    }
+}
+
+pub(crate) async fn keep_current(engine: Arc<Engine>) {
+    let mut changes = engine.store.changes();
+    let mut is_current = false;
+    loop {
+        let quiet_after_change = async {
+            if is_current {
+                let _ = changes.changed().await;
+            }
+            while let Ok(Ok(())) = timeout(QUIET, changes.changed()).await {
+                // A busy wallet would otherwise wake this task at every commit.
+                tokio::time::sleep(ANNOUNCE_EVERY).await;
+            }
+        };
+        let is_awaited = tokio::select! {
+            () = quiet_after_change => false,
+            () = engine.desk.ledger_index.wanted.notified() => true,
+        };
+        if let Err(error) = catch_up(&engine, is_awaited).await {
+            tracing::warn!("the ledger was not indexed: {error}");
+        }
+        is_current = true;
+    }
+}
+
+async fn catch_up(engine: &Arc<Engine>, is_awaited: bool) -> Result<()> {
+    let mut announced = Instant::now();
+    loop {
+        let stepper = Arc::clone(engine);
+        let ((), is_behind) =
+            crate::blocking(move || Index::step_then(&stepper, |_| Ok(()))).await?;
+        if (is_awaited && !is_behind) || announced.elapsed() > ANNOUNCE_EVERY {
+            engine.store.announce_change();
+            announced = Instant::now();
+        }
+        if !is_behind {
+            return Ok(());
+        }
+    }
+}
+
+fn open(engine: &Engine) -> Result<Connection> {
+    let path = engine.folder.join(FILE);
+    // Days are local, so another time zone needs other totals.
+    let zone = TimeZone::system();
+    let stamp = format!(
+        "{FORMAT} {} {:?} {}",
+        engine.account(),
+        zone.iana_name(),
+        zone.to_offset(Timestamp::UNIX_EPOCH)
+    );
+    if let Some((index, ends)) = open_stamped(&path, &stamp)? {
+        // A restored backup may lack payments that were indexed.
+        let is_known = |db: &Connection| Ok(Payment::find(db, PaymentId(ends))?.is_some());
+        if engine.store.read_once(is_known)? {
+            return Ok(index);
+        }
+    }
+    for suffix in ["", "-wal", "-shm"] {
+        // What cannot be removed makes the next statement fail.
+        let _ = std::fs::remove_file(engine.folder.join(format!("{FILE}{suffix}")));
+    }
+    let index = connect(&path)?;
+    index.execute_batch(SCHEMA)?;
+    let newest: Option<i64> = engine
+        .store
+        .read_once(|db| db.one("SELECT max(id) FROM payments", (), |row| row.get(0)))?;
+    let newest = newest.unwrap_or(0);
+    index.run("INSERT INTO coverage VALUES (?, ?, ?)", (stamp, newest + 1, newest))?;
+    Ok(index)
+}
+
+/// The index with its newest payment, unless it is missing, damaged or made otherwise.
+fn open_stamped(path: &Path, stamp: &str) -> Result<Option<(Connection, i64)>> {
+    let opened = connect(path).and_then(|index| {
+        let sql = "SELECT newest FROM coverage WHERE stamp = ?";
+        let newest = index.query_row(sql, [stamp], |row| row.get(0))?;
+        Ok((index, newest))
+    });
+    match opened {
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull) => Err(error.into()),
+        opened => Ok(opened.ok()),
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let index = Connection::open(path)?;
+    index.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;",
+    )?;
+    Ok(index)
+}
+
+/// Indexes what has changed, then what is new, then the past. Gives whether more may remain.
+fn step(ledger: &Connection, index: &Connection) -> Result<bool> {
+    let zone = TimeZone::system();
+    let mut room = ROWS_PER_STEP;
+    let sql = "SELECT payment, state, amount, payments FROM unsettled";
+    let unsettled: Vec<(i64, String, i64, i64)> = index.all(sql, (), |row| row.try_into())?;
+    for (id, state, amount, payments) in unsettled {
+        let sql = "SELECT state = ? FROM payments WHERE id = ?";
+        if !ledger.one(sql, (state, id), |row| row.get::<_, bool>(0))? {
+            index.run("DELETE FROM search WHERE rowid = ?", [id])?;
+            index.run("DELETE FROM unsettled WHERE payment = ?", [id])?;
+            add(ledger, index, id, (amount, payments), &zone)?;
+            room -= 1;
+            if room == 0 {
+                return Ok(true);
+            }
+        }
+    }
+
+    for sql in [
+        "SELECT id FROM payments WHERE id > ?2 ORDER BY id LIMIT ?3",
+        "SELECT id FROM payments WHERE id < ?1 ORDER BY id DESC LIMIT ?3",
+    ] {
+        let (oldest, newest): (i64, i64) =
+            index.one("SELECT oldest, newest FROM coverage", (), |row| row.try_into())?;
+        let mut ids: Vec<i64> = ledger.all(sql, (oldest, newest, room), |row| row.get(0))?;
+        // SQLite writes a segment whenever an id is lower than the last.
+        ids.sort_unstable();
+        ids.iter().try_for_each(|id| add(ledger, index, *id, (0, 0), &zone))?;
+        if let Some(ends) = ids.first().zip(ids.last()) {
+            let sql = "UPDATE coverage SET oldest = iif(newest = 0, ?1, min(oldest, ?1)), newest = max(newest, ?2)";
+            index.run(sql, ends)?;
+        }
+        room -= ids.len();
+    }
+    Ok(room == 0)
+}
+
+/// `counted` is the amount and the number of payments that the totals already hold of it.
+fn add(
+    ledger: &Connection,
+    index: &Connection,
+    id: i64,
+    counted: (i64, i64),
+    zone: &TimeZone,
+) -> Result<()> {
+    let payment = Payment::load(ledger, PaymentId(id))?;
+    let (site, lineage) = (payment.host(), lineage(ledger, payment.card)?);
+    let tokens = tokens::of(&payment, site.as_ref(), &lineage);
+    index.run("INSERT INTO search (rowid, tokens) VALUES (?, ?)", (id, tokens))?;
+
+    let is_bought = payment.state.is_paid() && payment.kind.is_purchase();
+    let parts = [(is_bought, payment.amount), (!payment.state.is_open(), payment.fee)];
+    let amount: i64 =
+        parts.iter().filter(|(counts, _)| *counts).map(|(_, it)| it.atoms().cast_signed()).sum();
+    let payments = i64::from(is_bought);
+    if payment.state.is_open() || payment.state == PaymentState::Confirmed {
+        let row = (id, Named(payment.state), amount, payments);
+        index.run("INSERT INTO unsettled VALUES (?, ?, ?, ?)", row)?;
+    }
+    if (amount, payments) == counted {
+        return Ok(());
+    }
+
+    let day = days::day_of(payment.created_at, zone).to_string();
+    let seller = site.map(|site| site.to_string()).or(payment.to.map(|to| to.to_string()));
+    let seller = seller.filter(|_| payment.kind.is_purchase());
+    // Each scope is divided among the cards just below it, and the card that paid.
+    let mut below = payment.card;
+    for scope in lineage.into_iter().chain([WALLET]) {
+        let card = below.map(|card| card.to_string());
+        for (facet, name) in
+            [("day", Some(&day)), ("card", card.as_ref()), ("seller", seller.as_ref())]
+        {
+            let Some(name) = name else { continue };
+            index.run(
+                "INSERT INTO totals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+                 ON CONFLICT DO UPDATE SET amount = amount + ?6, payments = payments + ?7",
+                params![
+                    scope,
+                    facet,
+                    day,
+                    name,
+                    payment.network,
+                    amount - counted.0,
+                    payments - counted.1
+                ],
+            )?;
+        }
+        below = Some(scope);
+    }
+    Ok(())
+}
+
+/// The card, then each of its ancestors.
+fn lineage(ledger: &Connection, mut next: Option<CardId>) -> Result<Vec<CardId>> {
+    let mut cards = Vec::new();
+    while let Some(card) = next {
+        cards.push(card);
+        next = ledger.one("SELECT parent FROM cards WHERE id = ?", [card], |row| row.get(0))?;
+    }
+    Ok(cards)
+}

@@ -1,0 +1,79 @@
+//! Searches, totals and warnings over the ledger. None of it is on a payment's path.
+
+mod days;
+mod index;
+pub(crate) mod look_alikes;
+mod search;
+mod spending;
+mod tokens;
+mod warnings;
+
+use std::sync::Arc;
+
+use purser_core::ledger::{LedgerCommand, Step};
+use purser_core::view::PaymentView;
+use purser_core::{DAY_SECS, PaymentId, Refusal};
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(crate) use self::index::{Index, keep_current};
+use crate::engine::Engine;
+use crate::store::Query;
+use crate::store::payments::{Payment, first_id_at};
+use crate::store::settings::Setting;
+use crate::{Result, views};
+
+const LAPSED_LISTED: u32 = 50;
+const LAPSED_LISTED_SECS: u64 = 14 * DAY_SECS;
+
+/// The id of the newest lapsed request that the owner has dismissed.
+#[derive(Default, Serialize, Deserialize)]
+struct LapsedSeen(i64);
+
+impl Setting for LapsedSeen {
+    const NAME: &str = "lapsed_seen";
+}
+
+pub(crate) async fn run(engine: &Arc<Engine>, command: LedgerCommand) -> Result<Value> {
+    match command {
+        LedgerCommand::Search { query, cursor, limit } => {
+            read(engine, move |db, engine| search::find(db, engine, &query, cursor, limit)).await
+        }
+        LedgerCommand::Spending(query) => {
+            read(engine, move |db, engine| spending::view(db, engine, &query)).await
+        }
+        LedgerCommand::Steps(id) => read(engine, move |db, _| steps(db, id)).await,
+        LedgerCommand::Warnings => read(engine, warnings::list).await,
+        LedgerCommand::Lapsed => read(engine, lapsed).await,
+        LedgerCommand::DismissLapsed(id) => {
+            engine.write(move |tx, _| LapsedSeen(id.0).save(tx)).await.map(|()| Value::Null)
+        }
+    }
+}
+
+/// With no snapshot of its own, since the index may be newer than one taken here.
+async fn read<T: Serialize>(
+    engine: &Arc<Engine>,
+    view: impl FnOnce(&Connection, &Engine) -> Result<T> + Send + 'static,
+) -> Result<Value> {
+    let engine = Arc::clone(engine);
+    crate::blocking(move || Ok(json!(engine.store.read_once(|db| view(db, &engine))?))).await
+}
+
+fn steps(db: &Connection, id: PaymentId) -> Result<Vec<Step>> {
+    let payment = Payment::find(db, id)?
+        .ok_or_else(|| Refusal::invalid("payment_id", "is not in the ledger"))?;
+    Ok(payment.detail.steps.into_iter().map(|(state, at)| Step { state, at }).collect())
+}
+
+fn lapsed(db: &Connection, engine: &Engine) -> Result<Vec<PaymentView>> {
+    let since = first_id_at(engine.now().saturating_sub(LAPSED_LISTED_SECS));
+    let sql = "SELECT id FROM payments WHERE state = 'expired' AND id > ? ORDER BY id DESC LIMIT ?";
+    let after = LapsedSeen::load(db)?.0.max(since);
+    view_all(db, db.all(sql, (after, LAPSED_LISTED), |row| row.get(0))?)
+}
+
+fn view_all(db: &Connection, ids: Vec<i64>) -> Result<Vec<PaymentView>> {
+    ids.into_iter().map(|id| views::payment(db, Payment::load(db, PaymentId(id))?)).collect()
+}
