@@ -48,19 +48,24 @@ export async function gasPayer(chain) {
   return createWalletClient({ ...settings, transport: http(chain.rpcUrl) }).extend(publicActions);
 }
 
-/** Gives what `startWorld` takes as its `sandbox`. */
-export async function startAnvil(scope) {
-  const alloc = await (await startSandbox(scope)).chain.rpc("sandbox_genesis");
+/** Gives the RPC address of a new chain whose accounts are `alloc`. */
+export async function launchAnvil(scope, chainId, alloc) {
   const genesis = join(temporaryFolder(), "genesis.json");
   const header = { timestamp: toHex(Math.floor(Date.now() / 1000)), gasLimit: toHex(30_000_000) };
-  writeFileSync(genesis, JSON.stringify({ config: { chainId: CHAIN_ID }, ...header, alloc }));
+  writeFileSync(genesis, JSON.stringify({ config: { chainId }, ...header, alloc }));
   const { child, printed } = launch(anvilProgram(), [
     ...["--port", "0", "--hardfork", "prague", "--init", genesis],
     ...["--mixed-mining", "--block-time", "1", "--slots-in-an-epoch", "1"],
   ]);
   scope.after(() => stop(child));
   const host = await until("anvil", () => /Listening on (\S+)\n/.exec(printed.stdout)?.[1]);
-  const chain = new Chain(`http://${host}`);
+  return `http://${host}`;
+}
+
+/** Gives what `startWorld` takes as its `sandbox`. */
+export async function startAnvil(scope) {
+  const alloc = await (await startSandbox(scope)).chain.rpc("sandbox_genesis");
+  const chain = new Chain(await launchAnvil(scope, CHAIN_ID, alloc));
 
   // anvil answers only at its root, which a query keeps the wallet's path from changing.
   const front = await startProxy(scope, `${chain.rpcUrl}/?path=`);
@@ -105,7 +110,8 @@ async function sandboxMethods(chain) {
   };
 }
 
-function redeem(relayer, { transactions, authorizationList }) {
+/** Sends a relayer's bundle, with no simulation. */
+export function redeem(relayer, { transactions, authorizationList }) {
   const entries = transactions.flatMap(({ permissionContext, executions }) => {
     const chain = permissionContext.map((link) => ({ ...link, salt: BigInt(link.salt) }));
     return executions.map(({ target, value, data }) => ({

@@ -42,11 +42,12 @@ export const newAddress = () => newAccount().address;
 
 export class Chain {
   /** @param {string} rpcUrl */
-  constructor(rpcUrl) {
+  constructor(rpcUrl, { id = CHAIN_ID, usdc = /** @type {Address} */ (USDC) } = {}) {
+    this.usdc = usdc;
     this.rpcUrl = rpcUrl;
     this.client = createPublicClient({
       chain: defineChain({
-        id: CHAIN_ID,
+        id,
         name: "sandbox",
         nativeCurrency: { name: "Ether", symbol: "ETH", decimals: 18 },
         rpcUrls: { default: { http: [rpcUrl] } },
@@ -69,7 +70,7 @@ export class Chain {
   /** @param {Address} holder */
   balance(holder) {
     const call = /** @type {const} */ ({ functionName: "balanceOf", args: [holder] });
-    return this.client.readContract({ address: USDC, abi: erc20Abi, ...call });
+    return this.client.readContract({ address: this.usdc, abi: erc20Abi, ...call });
   }
 
   /** @param {import("viem").Hex} delegationHash */
@@ -84,7 +85,7 @@ export class Chain {
   /** @param {{ from?: Address | Address[], to?: Address }} args */
   async transfers(args) {
     const logs = await this.client.getContractEvents({
-      address: USDC,
+      address: this.usdc,
       abi: erc20Abi,
       eventName: "Transfer",
       args,
@@ -120,6 +121,6 @@ export class Chain {
   setBalance(holder, amount) {
     const types = /** @type {const} */ ([{ type: "address" }, { type: "uint256" }]);
     const slot = keccak256(encodeAbiParameters(types, [holder, USDC_BALANCES_SLOT]));
-    return this.rpc("anvil_setStorageAt", USDC, slot, toHex(amount, { size: 32 }));
+    return this.rpc("anvil_setStorageAt", this.usdc, slot, toHex(amount, { size: 32 }));
   }
 }

@@ -85,7 +85,8 @@ impl Service {
         prepare: impl AsyncFnOnce() -> Result<Vec<String>, StartError>,
     ) -> Result<Opened, Refusal> {
         let before = state.open.as_ref().map(|open| (open.kind, open.wallet.owner()));
-        let (mut left, mut notes) = (Vec::new(), Vec::new());
+        // Switching to the open wallet offers again what the last switch left behind.
+        let (mut left, mut notes) = (state.left_behind.clone(), Vec::new());
         if let Some((_, owner)) = before.as_ref().filter(|(kind, _)| *kind != to) {
             left = usable_cards(owner).await?;
             notes.extend(unfinished(owner).await?);

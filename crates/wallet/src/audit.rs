@@ -83,9 +83,11 @@ pub(crate) async fn keep_watch(engine: Arc<Engine>, link: Arc<Link>) {
     let mut audited = None;
     loop {
         link.audit.due.notified().await;
-        let everything = link.audit.everything.swap(false, Ordering::Relaxed);
+        if link.audit.everything.swap(false, Ordering::Relaxed) {
+            audited = None;
+        }
         // A failure is the reconciler's to report; the same blocks are looked at next time.
-        if let Ok(Some(block)) = run(&engine, &link, audited.filter(|_| !everything)).await {
+        if let Ok(Some(block)) = run(&engine, &link, audited).await {
             audited = Some(block);
         }
         tokio::time::sleep(link.calm_poll()).await;

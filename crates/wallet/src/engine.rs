@@ -59,6 +59,10 @@ impl Engine {
     pub async fn start(config: Config) -> Result<Arc<Self>, OpenError> {
         let Config { folder, networks, mcp_port, sandbox_url, catalogue, new_wallet } = config;
         std::fs::create_dir_all(&folder)?;
+        // SQLite would take an emptied file for a new database, and write to it.
+        if new_wallet.is_none() && folder.join(DATABASE).metadata()?.len() == 0 {
+            return Err(OpenError::DamagedDatabase("it is empty".to_owned()));
+        }
         let callers = Arc::<Callers>::default();
         let listener = Arc::clone(&callers);
         let store = Store::open(&folder.join(DATABASE), move |id| listener.wake(id))?;

@@ -49,14 +49,18 @@ pub enum OpenError {
     KeychainMissing { wallet_exists: bool, cause: String },
     #[error(
         "The keys of wallet {account} are not in {place}. Purser will not make new ones over it. \
-         Put them back, or move the data folder away to start afresh."
+         Put them back, restore a real wallet from its phrase (`purser restore`), or move the \
+         data folder away to start afresh."
     )]
     KeysLost { account: purser_core::Addr, place: String },
     #[error(
         "The wallet's database is from a newer Purser (format {found}; this one reads up to {known}). Update Purser."
     )]
     NewerDatabase { found: usize, known: usize },
-    #[error("The wallet's database is damaged, and was left as it is: {0}")]
+    #[error(
+        "The wallet's database is damaged ({0}), and was left as it is. A real wallet comes back \
+         from its phrase and a backup: `purser restore --backup FILE`."
+    )]
     DamagedDatabase(String),
     #[error("Purser cannot use its data folder: {0}")]
     Folder(#[from] std::io::Error),

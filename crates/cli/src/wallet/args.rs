@@ -117,9 +117,9 @@ pub struct Reach {
     /// In place of the public one
     #[arg(long, value_name = "URL")]
     relayer: Option<Url>,
-    /// `auto` uses the gas key where the relayer fails
-    #[arg(long, value_enum, default_value = "auto")]
-    submitter: Route,
+    /// `auto` uses the gas key where the relayer fails [default: as it is, or else auto]
+    #[arg(long, value_enum)]
+    submitter: Option<Route>,
     /// Of a custom network
     #[arg(long, requires = "usdc")]
     chain_id: Option<u64>,
@@ -142,12 +142,14 @@ enum Route {
 }
 
 impl Reach {
-    pub fn of(self, name: String) -> NetworkSetting {
+    /// `current` is the submitter that stays if none was named.
+    pub fn of(self, name: String, current: Submitter) -> NetworkSetting {
         let Self { rpc: rpcs, relayer, submitter, chain_id, usdc, explorer, testnet } = self;
         let submitter = match submitter {
-            Route::Auto => Submitter::Auto,
-            Route::Relayer => Submitter::Relayer,
-            Route::GasKey => Submitter::GasKey,
+            None => current,
+            Some(Route::Auto) => Submitter::Auto,
+            Some(Route::Relayer) => Submitter::Relayer,
+            Some(Route::GasKey) => Submitter::GasKey,
         };
         let custom = chain_id.zip(usdc).map(|(chain_id, usdc)| CustomNetwork {
             chain_id,

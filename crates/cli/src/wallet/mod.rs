@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use purser_core::command::{Command, Proposal};
 use purser_core::view::{CardAccess, KeyStoreKind, WalletStatus};
 use purser_core::wallets::{
-    Check, NetworkSetting, NetworkView, NewRealWallet, Opened, WalletCommand, WalletKind,
-    WalletsCommand,
+    Check, NetworkSetting, NetworkView, NewRealWallet, Opened, Submitter, WalletCommand,
+    WalletKind, WalletsCommand,
 };
 use purser_core::{Code, Refusal, Secret};
 use purser_service::{Config, Instance};
@@ -131,11 +131,11 @@ async fn ask(mut session: Session, action: WalletAction) -> anyhow::Result<()> {
         WalletAction::Network(action) => {
             let command = match action {
                 NetworkAction::List => WalletCommand::Networks,
-                NetworkAction::Set { name, main, reach } => WalletCommand::SetNetwork {
-                    network: Box::new(reach.of(name)),
-                    main,
-                    passphrase: session.passphrase()?,
-                },
+                NetworkAction::Set { name, main, reach } => {
+                    let current = submitter_of(&mut session, &name).await?;
+                    let network = Box::new(reach.of(name, current));
+                    WalletCommand::SetNetwork { network, main, passphrase: session.passphrase()? }
+                }
                 NetworkAction::Remove { name } => {
                     WalletCommand::RemoveNetwork { name, passphrase: session.passphrase()? }
                 }
@@ -165,6 +165,15 @@ async fn ask(mut session: Session, action: WalletAction) -> anyhow::Result<()> {
     }
 }
 
+async fn submitter_of(session: &mut Session, name: &str) -> Result<Submitter, Refusal> {
+    let networks: Vec<NetworkView> = session.run(Command::Wallet(WalletCommand::Networks)).await?;
+    let is_named = |network: &&NetworkView| {
+        [network.name.clone(), format!("eip155:{}", network.chain_id)]
+            .contains(&name.trim().to_lowercase())
+    };
+    Ok(networks.iter().find(is_named).map(|network| network.submitter).unwrap_or_default())
+}
+
 fn report(output: Output, checks: &[Check]) -> anyhow::Result<()> {
     output.print(&checks, |checks| show::checks(checks))?;
     if checks.iter().all(|check| check.ok) {
@@ -183,7 +192,8 @@ fn new_wallet(
     let secret =
         has_secret.then(|| session.secret("Recovery phrase or private key: ")).transpose()?;
     let is_named = setup.network.is_some();
-    let network = setup.reach.of(setup.network.unwrap_or_else(|| DEFAULT_NETWORK.to_owned()));
+    let name = setup.network.unwrap_or_else(|| DEFAULT_NETWORK.to_owned());
+    let network = setup.reach.of(name, Submitter::Auto);
     let is_chosen = is_named
         || network != NetworkSetting { name: network.name.clone(), ..NetworkSetting::default() };
     let key_store = if setup.key_file { KeyStoreKind::File } else { KeyStoreKind::Keychain };

@@ -25,7 +25,8 @@ pub fn opened(opened: &Opened) -> String {
     if !opened.cards_left_behind.is_empty() {
         let names =
             words::list(opened.cards_left_behind.iter().map(|card| text::visible(&card.name)));
-        parts.push(format!("These cards are only in the other wallet: {names}. `purser switch --cards` takes them along."));
+        let here = name(opened.wallet);
+        parts.push(format!("These cards are only in the other wallet: {names}. `purser switch {here} --cards` takes them along."));
     }
     parts.join("\n\n")
 }

@@ -38,10 +38,10 @@ impl OwnerKey {
     pub fn import(typed: &Secret) -> Result<Self> {
         let refuse = |problem: String| Error::from(Refusal::invalid("phrase", problem));
         let typed = typed.expose().trim_start_matches('\u{feff}').trim();
-        if let Ok(bytes) = alloy::hex::decode(typed).map(Zeroizing::new)
-            && !typed.is_empty()
-        {
-            let key = Key::from_secret(&bytes).ok_or_else(|| {
+        let is_hex = !typed.is_empty() && typed.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_hex || typed.starts_with("0x") || typed.starts_with("0X") {
+            let bytes = alloy::hex::decode(typed).map(Zeroizing::new).ok();
+            let key = bytes.and_then(|bytes| Key::from_secret(&bytes)).ok_or_else(|| {
                 refuse("is not a private key, which has 64 hex digits".to_owned())
             })?;
             return Ok(Self { key, phrase: "".into() });

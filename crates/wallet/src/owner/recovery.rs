@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use purser_chain::{BlockTag, Key};
+use purser_chain::{AccountCode, BlockTag, Key};
 use purser_core::command::Proposal;
 use purser_core::view::Surface;
 use purser_core::{Secret, Usdc, words};
 
+use super::manifest::Manifest;
 use super::{confirm, desk, propose};
 use crate::chores::revocation::Snapshot;
 use crate::engine::Engine;
@@ -26,20 +27,26 @@ pub(crate) async fn recover(
 ) -> Result<Vec<String>> {
     let owner = desk::unseal_unchecked(engine, Some(passphrase.clone())).await?;
     // Each reset moves a guardian's nonce on, and the generation with it.
-    let mut resets = SPARE_GENERATIONS;
+    let (mut resets, mut notes) = (0_u64, Vec::new());
     for link in &engine.links {
         reconcile::pass(engine, link).await?;
         resets = resets
             .saturating_add(Snapshot::at(engine, link, BlockTag::Latest).await?.nonces.guardian);
     }
-    let generations = (0..=resets).rev().take(MAX_GENERATIONS as usize);
+    // Carrying on from such a backup would give new authority to the keys that the reset ended.
+    let predates_reset = engine.store.read(|db| Manifest::read(db, &owner))?.generation < resets;
+    if predates_reset && !reset {
+        notes.push("This backup is older than a reset, so its cards stay ended.".to_owned());
+    }
+    let reset = reset || predates_reset;
+    let generations =
+        (0..=resets.saturating_add(SPARE_GENERATIONS)).rev().take(MAX_GENERATIONS as usize);
     let payers = blocking(move || {
         Ok::<Vec<Key>, Error>(generations.flat_map(|generation| owner.payers(generation)).collect())
     })
     .await?;
     let addresses: Vec<_> = payers.iter().map(Key::address).collect();
 
-    let mut notes = Vec::new();
     for link in &engine.links {
         let balances = link.node.usdc_balances(&addresses, link.head_number().into()).await?;
         let funded: Vec<(Key, Usdc)> = payers
@@ -82,7 +89,15 @@ pub(crate) async fn recover(
     if reset {
         let prompt = propose::prepare(engine, Proposal::Reset, Surface::Window).await?;
         confirm::confirm(engine, &prompt.prompt_id, Some(passphrase)).await?;
-        notes.push("All old cards and keys are being ended on-chain.".to_owned());
+        for link in &engine.links {
+            let name = link.name();
+            notes.push(match link.node.account_code(engine.account()).await? {
+                AccountCode::Delegator => format!("All old cards and keys on {name} are being ended."),
+                _ => format!(
+                    "The account is not set up on {name}, so nothing could be ended there. If the old machine had cards for it, issue a card and then reset, with little in the account."
+                ),
+            });
+        }
     } else {
         notes.push(
             "The cards are frozen until you unfreeze them. If the old machine is in other hands, or cards were issued after this backup, reset the wallet."

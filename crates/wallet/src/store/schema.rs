@@ -1,5 +1,6 @@
 //! The database's format and its migrations.
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 
 use crate::{Error, OpenError};
@@ -11,12 +12,21 @@ const MIGRATIONS: [&str; 1] = [concat!(
     include_str!("migrations/agents.sql")
 )];
 
+/// Above this, the tables that grow with the ledger are not read through at the start.
+const WHOLLY_CHECKED_PAGES: u64 = 1_024;
+const TABLES_OF_AUTHORITY: [&str; 6] =
+    ["settings", "tallies", "accounts", "cards", "grants", "floats"];
+
 pub(super) fn migrate(db: &mut Connection) -> Result<(), OpenError> {
+    // Closing a database that is refused must not fold its log into it.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).map_err(explain)?;
     let found: usize =
         db.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(explain)?;
     if found > MIGRATIONS.len() {
         return Err(OpenError::NewerDatabase { found, known: MIGRATIONS.len() });
     }
+    check_pages(db)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false).map_err(explain)?;
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;",
     )
@@ -28,6 +38,22 @@ pub(super) fn migrate(db: &mut Connection) -> Result<(), OpenError> {
         step.commit().map_err(explain)?;
     }
     Ok(())
+}
+
+fn check_pages(db: &Connection) -> Result<(), OpenError> {
+    let check = |scope: &str| {
+        let verdict: String = db
+            .query_row(&format!("PRAGMA quick_check({scope})"), (), |row| row.get(0))
+            .map_err(explain)?;
+        let damaged = || OpenError::DamagedDatabase("some of its pages are broken".to_owned());
+        (verdict == "ok").then_some(()).ok_or_else(damaged)
+    };
+    let pages: u64 =
+        db.pragma_query_value(None, "page_count", |row| row.get(0)).map_err(explain)?;
+    match pages {
+        ..=WHOLLY_CHECKED_PAGES => check("1"),
+        _ => TABLES_OF_AUTHORITY.into_iter().try_for_each(check),
+    }
 }
 
 fn explain(error: rusqlite::Error) -> OpenError {
