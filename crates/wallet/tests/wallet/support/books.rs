@@ -31,6 +31,8 @@ impl World {
         if let Some(open) = ledger.iter().find(|row| row["status"] == "pending") {
             return Err(format!("a payment stays open: {open}"));
         }
+        // What a phone paid was never the account's.
+        let ledger = Vec::from_iter(ledger.into_iter().filter(|row| row["rail"] != "phone"));
         let payers = ledger.iter().filter(|row| row["kind"] == "top_up").map(payee);
         let payers = Vec::from_iter(std::collections::BTreeSet::from_iter(payers));
         let senders = [&payers[..], &[self.account]].concat();

@@ -6,6 +6,7 @@ mod chain;
 pub mod contracts;
 pub mod front;
 pub mod keyring;
+pub mod phone;
 mod random;
 mod world;
 

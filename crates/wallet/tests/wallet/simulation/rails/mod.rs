@@ -1,6 +1,7 @@
 //! The ways to pay. A new one is a file here and an entry in [`RAILS`].
 
 mod contract;
+mod phone;
 mod transfer;
 mod x402;
 
