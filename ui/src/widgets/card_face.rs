@@ -59,6 +59,18 @@ impl Budget {
     }
 }
 
+/// For a card with no budget to draw.
+fn calls_left(card: &CardView) -> Option<impl IntoView + use<>> {
+    let contract = card.terms.contract.as_ref().filter(|_| card.terms.pay.is_none())?;
+    let noun = if contract.swap { "swap" } else { "use" };
+    let left =
+        card.uses_remaining.map_or("Contract calls".to_owned(), |uses| words::counted(uses, noun));
+    let each = contract.per_trade_max.map(|max| format!(" of up to {}", format::money(max)));
+    Some(
+        view! { <p class="card-left"><b>{left}</b>{each}{card.uses_remaining.map(|_| " left")}</p> },
+    )
+}
+
 fn next_event(card: &CardView) -> String {
     match (card.status, card.period_resets_at, card.terms.expiry) {
         (CardStatus::Revoked, ..) if card.live_on_chain => "Still live on-chain".to_owned(),
@@ -96,6 +108,7 @@ pub fn CardFace(card: Memo<CardView>) -> impl IntoView {
                 </div>
                 <div class="chip" />
                 {Budget::of(&card).filter(|_| class != "ended").map(Budget::draw)}
+                {calls_left(&card).filter(|_| class != "ended")}
                 <div class="card-foot"><span>{next_event(&card)}</span><span>{float}</span></div>
             </div>
         }

@@ -22,7 +22,7 @@ const PAGES: [(WalletPage, &str, &str, bool); 6] = [
     (WalletPage::Export, "Export your key", "Show the recovery phrase and private key", false),
     (
         WalletPage::Restore,
-        "Restore",
+        "Restore the real wallet",
         "From your phrase or a backup, or after a forgotten passphrase",
         true,
     ),
