@@ -9,6 +9,8 @@ import { weekly } from "../tests/support/wallet.mjs";
 import { startWorld } from "../tests/support/world.mjs";
 import { benchBridge } from "./bridge.mjs";
 import { toolCall } from "./connection.mjs";
+import { benchDesktop } from "./desktop.mjs";
+import { benchLedgerQueries } from "./ledger.mjs";
 import { bursts, compare } from "./measure.mjs";
 import { seedCards, seedLedger } from "./seed.mjs";
 import { printRatio, printTime, startTable } from "./table.mjs";
@@ -21,6 +23,7 @@ const { values: options, positionals: chosen } = parseArgs({
   options: {
     seconds: { type: "string", default: "2" },
     rows: { type: "string", default: "100000" },
+    history: { type: "string", default: "1000000" },
     cards: { type: "string", default: "1000" },
   },
 });
@@ -119,6 +122,16 @@ const SECTIONS = {
     await compareDecisions((call) => [full.subject(call), empty.subject(call)], { atMost: 1.5 });
   },
 
+  async queries(scope) {
+    const { wallet, agent } = await startPurser(scope);
+    await agent.pay(PAYEE, "0.01");
+    await benchLedgerQueries(wallet, PAYEE, Number(options.history));
+  },
+
+  async desktop(scope) {
+    if (process.platform === "linux") await benchDesktop(scope);
+  },
+
   async cards(scope) {
     const [many, one] = [await startPurser(scope), await startPurser(scope)];
     const deepest = await seedCards(many, many.token, {
@@ -147,7 +160,7 @@ async function compareDecisions(subjects, target) {
 
 const names = Object.keys(SECTIONS);
 if (!chosen.every((name) => names.includes(name)) || !Object.values(options).every((n) => +n > 0)) {
-  console.error(`Usage: scripts/bench [--seconds N] [--rows N] [--cards N] [${names.join("] [")}]`);
+  console.error(`Usage: scripts/bench [--seconds N] [--rows N] [--history N] [--cards N] [${names.join("] [")}]`);
   process.exit(2);
 }
 

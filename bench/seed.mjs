@@ -38,6 +38,21 @@ export function seedLedger(home, rows) {
 }
 
 /**
+ * Gives the seeded payments memos and 200 sellers, and denies one in a thousand.
+ * @param {string} home
+ */
+export function varyLedger(home) {
+  const input = `
+    UPDATE payments SET
+      memo = iif(n % 2, 'Weather', 'Market') || ' dataset n' || n,
+      url = 'https://api.seller' || (n % 200) || '.example/v1/report',
+      state = iif(n % 1000, state, 'denied')
+    FROM (SELECT id AS seeded, row_number() OVER (ORDER BY id) AS n FROM payments WHERE amount = 1)
+    WHERE id = seeded;`;
+  execFileSync("sqlite3", ["-bail", join(home, DATABASE)], { input });
+}
+
+/**
  * Issues sub-cards until the wallet has `cards`, in lines `levels` deep that share one root. Gives
  * the token of a deepest card.
  * @param {import("./main.mjs").World} world

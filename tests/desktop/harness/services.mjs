@@ -1,4 +1,5 @@
 // The desktop's keychain, notification server and tray, each as the app meets it on the bus.
+// @ts-nocheck: the benchmark, which is type-checked, borrows this
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stop } from "../../support/process.mjs";

@@ -1,4 +1,5 @@
 // A desktop of the test's own: display, session bus, window manager and a temporary HOME.
+// @ts-nocheck: the benchmark, which is type-checked, borrows this
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
