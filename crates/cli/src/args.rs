@@ -91,6 +91,18 @@ pub enum Ask {
     /// Pair a phone wallet, and fund, pay and approve from it
     #[command(subcommand)]
     Phone(crate::phone::PhoneAction),
+    /// Set up the simulated Visa
+    #[command(subcommand)]
+    Visa(crate::visa::VisaAction),
+    /// Keep an address book of named payees
+    #[command(subcommand)]
+    Contact(crate::contacts::ContactAction),
+    /// Choose the model behind `card draft`
+    #[command(subcommand)]
+    Model(crate::drafting::ModelAction),
+    /// Label contracts in drafts from a block explorer
+    #[command(subcommand)]
+    Explorer(crate::drafting::ExplorerAction),
     /// List payments, newest first
     Ledger(Box<crate::ledger::Options>),
     /// List low budgets and balances, cards near expiry, and agents that seem to loop
@@ -144,6 +156,8 @@ pub enum CardAction {
         #[arg(long)]
         terms: String,
     },
+    /// Draft a card's terms from plain language or a preset
+    Draft(crate::drafting::Draft),
     /// List cards
     List,
     /// Show a card, with its delegation

@@ -20,6 +20,10 @@ pub async fn run(mut session: Session, request: Ask) -> anyhow::Result<()> {
     match request {
         Ask::Status => session.print(Command::Status, show::status).await,
         Ask::Card(action) => card(session, action).await,
+        Ask::Visa(action) => crate::visa::run(session, action).await,
+        Ask::Contact(action) => crate::contacts::run(session, action).await,
+        Ask::Model(action) => crate::drafting::model(session, action).await,
+        Ask::Explorer(action) => crate::drafting::explorer(session, action).await,
         Ask::Phone(action) => crate::phone::run(session, action).await,
         Ask::Approvals => {
             session
@@ -78,6 +82,7 @@ async fn card(mut session: Session, action: CardAction) -> anyhow::Result<()> {
             &session.propose(Proposal::IssueCard { name, terms: read_terms(&terms)? }).await?,
             show::access,
         ),
+        CardAction::Draft(draft) => crate::drafting::draft(session, draft).await,
         CardAction::List => {
             session.print(Command::Cards, |cards: &Vec<CardView>| show::cards(cards)).await
         }

@@ -4,6 +4,8 @@ mod args;
 mod ask;
 mod bridge;
 mod connect;
+mod contacts;
+mod drafting;
 mod ledger;
 mod oauth;
 mod output;
@@ -11,6 +13,7 @@ mod phone;
 mod serve;
 mod session;
 mod show;
+mod visa;
 mod wallet;
 
 use std::process::ExitCode;

@@ -85,6 +85,12 @@ impl Session {
         Ok(self.known_passphrase.insert(passphrase).clone())
     }
 
+    /// For a command that takes the passphrase and a secret, in that order.
+    pub fn secret_after_passphrase(&mut self, question: &str) -> Result<Secret, Refusal> {
+        self.passphrase()?;
+        Ok(self.secret(question)?.expose().trim().into())
+    }
+
     pub fn new_passphrase(&mut self) -> Result<Secret, Refusal> {
         let chosen = self.secret("New passphrase: ")?;
         if self.is_at_terminal() && self.secret("Once more: ")? != chosen {

@@ -190,6 +190,7 @@ pub fn approvals(waiting: &[Approval]) -> String {
     let describe = |request: &Approval| {
         let payee = match (request.payee.changed_from, request.payee.payments) {
             (Some(old), _) => format!("changed from {old}"),
+            _ if request.to.is_none() => "a name that the agent gave".to_owned(),
             (None, 0) => "new payee".to_owned(),
             (None, count) => format!("paid {} before", words::counted(count, "time")),
         };
@@ -204,7 +205,7 @@ pub fn approvals(waiting: &[Approval]) -> String {
                 ),
             ],
             ["Amount".to_owned(), format!("{} USDC, and a fee of {}", request.amount, request.fee)],
-            ["To".to_owned(), format!("{} ({payee})", request.to)],
+            ["To".to_owned(), format!("{} ({payee})", request.recipient(|to| to.to_string()))],
             ["Card".to_owned(), format!("{} ({})", request.card_name, request.card_id)],
         ];
         rows.extend(request.origin.iter().map(|origin| ["Asked by".to_owned(), origin.clone()]));
@@ -238,7 +239,7 @@ pub fn ledger(payments: &[PaymentView]) -> String {
             or_dash(payment.payment_id),
             or_dash(payment.card_name.as_ref()),
             name(payment.kind) + payment.paid_from.map_or("", |_| ", from the phone"),
-            or_dash(payment.to.map(|to| to.short())),
+            or_dash(payment.recipient()),
             or_dash(payment.paid_from.and(payment.moved).or(payment.amount)),
             or_dash(payment.fee),
             if undelivered { "paid, not delivered".to_owned() } else { name(payment.state) },

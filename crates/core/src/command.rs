@@ -3,9 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::agents::{HostCommand, OAuthCommand};
+use crate::contacts::ContactCommand;
+use crate::drafting::DraftCommand;
 use crate::ledger::LedgerCommand;
 use crate::phone::{PhoneCommand, PhoneProposal};
 use crate::view::Limits;
+use crate::visa::VisaCommand;
 use crate::wallets::{WalletCommand, WalletsCommand};
 use crate::{Addr, PaymentId, Secret, Terms, Usdc};
 
@@ -94,6 +97,9 @@ pub enum Command {
     },
 
     Phone(PhoneCommand),
+    Visa(VisaCommand),
+    Draft(DraftCommand),
+    Contacts(ContactCommand),
     Wallet(WalletCommand),
     /// Answered by the service.
     Wallets(WalletsCommand),

@@ -68,7 +68,8 @@ pub struct WalletLimits {
 #[derive(Clone, Copy, Debug)]
 pub struct Spend<'a> {
     pub network: &'a str,
-    pub to: Addr,
+    /// `None` for a Visa purchase, which no list of payees matches.
+    pub to: Option<Addr>,
     /// The site that asked for the payment, if one did.
     pub host: Option<&'a Host>,
     pub amount: Usdc,
@@ -283,15 +284,18 @@ pub fn check_not_blocked<'a>(
 }
 
 fn unlisted(terms: &Terms, spend: &Spend<'_>) -> Option<Refusal> {
-    if terms.lists_payee(spend.to, spend.host) {
+    let Some(to) = spend.to else {
+        let message = "A Visa shop is not one of the card's payees.";
+        return terms.limits_payees().then(|| Refusal::new(Code::MerchantNotAllowed, message));
+    };
+    if terms.lists_payee(to, spend.host) {
         return None;
     }
     Some(match (spend.host, &terms.hosts) {
         (Some(host), Some(_)) => unlisted_host(host),
-        _ => Refusal::new(
-            Code::MerchantNotAllowed,
-            format!("{} is not one of the card's payees.", spend.to),
-        ),
+        _ => {
+            Refusal::new(Code::MerchantNotAllowed, format!("{to} is not one of the card's payees."))
+        }
     })
 }
 

@@ -47,13 +47,29 @@ pub struct Provider {
     pub name: &'static str,
     pub url: &'static str,
     pub model: &'static str,
+    pub needs_key: bool,
 }
 
 pub const PROVIDERS: [Provider; 3] = [
-    Provider { name: "Venice", url: "https://api.venice.ai/api/v1", model: "llama-3.3-70b" },
-    Provider { name: "Ollama", url: "http://127.0.0.1:11434/v1", model: "llama3.2" },
+    Provider {
+        name: "Venice",
+        url: "https://api.venice.ai/api/v1",
+        model: "llama-3.3-70b",
+        needs_key: true,
+    },
+    Provider {
+        name: "Ollama",
+        url: "http://127.0.0.1:11434/v1",
+        model: "llama3.2",
+        needs_key: false,
+    },
     // It serves one model, whatever is asked for.
-    Provider { name: "llama.cpp", url: "http://127.0.0.1:8080/v1", model: "default" },
+    Provider {
+        name: "llama.cpp",
+        url: "http://127.0.0.1:8080/v1",
+        model: "default",
+        needs_key: false,
+    },
 ];
 
 pub const DEFAULT_MODEL_TIMEOUT_SECS: u64 = 60;

@@ -41,6 +41,8 @@ pub enum PaymentState {
     Reserved,
     /// A signature may have left; from here only the chain decides.
     Sent,
+    /// A Visa purchase that its issuer holds, or whose capture is not settled yet.
+    Authorized,
     Failed,
     Confirmed,
     /// Confirmed and past reorgs.
@@ -53,7 +55,7 @@ impl PaymentState {
             Self::AwaitingApproval => Status::ApprovalRequired,
             Self::Denied => Status::Denied,
             Self::Expired => Status::Expired,
-            Self::Reserved | Self::Sent => Status::Pending,
+            Self::Reserved | Self::Sent | Self::Authorized => Status::Pending,
             Self::Failed => Status::Failed,
             Self::Confirmed | Self::Final => Status::Confirmed,
         }
@@ -61,7 +63,7 @@ impl PaymentState {
 
     /// Whether the outcome is still to come.
     pub fn is_open(self) -> bool {
-        matches!(self, Self::AwaitingApproval | Self::Reserved | Self::Sent)
+        matches!(self, Self::AwaitingApproval | Self::Reserved | Self::Sent | Self::Authorized)
     }
 
     pub fn is_paid(self) -> bool {
@@ -91,6 +93,10 @@ pub enum PaymentKind {
     Pay,
     Fetch,
     Execute,
+    /// A simulated Visa purchase. It counts against budgets, and moves no USDC itself.
+    Visa,
+    /// The transfer that pays for a Visa capture.
+    Settlement,
     /// A request for a single-use card beyond its parent's terms. It moves no money itself.
     CardRequest,
     // The wallet's own sends. They cost a fee and nothing else.
@@ -109,7 +115,7 @@ pub enum PaymentKind {
 impl PaymentKind {
     /// Whether an agent asked for it, so that it counts as a use of the card.
     pub fn is_purchase(self) -> bool {
-        matches!(self, Self::Pay | Self::Fetch | Self::Execute)
+        matches!(self, Self::Pay | Self::Fetch | Self::Execute | Self::Visa)
     }
 }
 
@@ -122,6 +128,8 @@ pub enum Rail {
     Float,
     /// A delegation that the seller redeems.
     Delegated,
+    /// A simulated Visa.
+    Visa,
     /// The paired phone's own funds, which are no part of the account's books.
     Phone,
 }

@@ -32,6 +32,7 @@ pub enum Code {
     SpenderNotAllowed,
     TokenNotAllowed,
     PerTradeExceeded,
+    NoFiatCard,
     InsufficientFunds,
     FeeTooHigh,
     IdempotencyConflict,

@@ -46,6 +46,14 @@ sparse! {
         /// What a top-up or sweep moved between the account and a float. It is not spending.
         moved: Usdc,
         to: Addr,
+        /// The owner's name for `to`.
+        to_name: String,
+        /// Set on everything that the Visa rail does.
+        simulated: bool,
+        /// Of a Visa purchase. Written by the agent or the shop.
+        merchant: String,
+        /// What the shop has given back. `amount` is less by it, unless that was settled already.
+        refunded: Usdc,
         network: String,
         rail: Rail,
         /// The phone's address, where the money was the phone's and not the account's.
@@ -86,6 +94,16 @@ sparse! {
         /// Of a single-use card that the owner approved.
         token: Secret,
         card_url: Secret,
+    }
+}
+
+impl PaymentView {
+    /// Who is paid, in a few words.
+    pub fn recipient(&self) -> Option<String> {
+        match self.kind {
+            Some(PaymentKind::Visa) => Some(crate::visa::payee(self.merchant.as_deref())),
+            _ => Some(crate::contacts::named(self.to_name.as_deref(), self.to?.short())),
+        }
     }
 }
 
@@ -242,7 +260,12 @@ pub struct Approval {
     pub card_name: String,
     pub amount: Usdc,
     pub fee: Usdc,
-    pub to: Addr,
+    /// `None` for a simulated Visa purchase.
+    pub to: Option<Addr>,
+    /// The owner's name for `to`.
+    pub to_name: Option<String>,
+    /// Of a Visa purchase. Written by the agent.
+    pub merchant: Option<String>,
     pub network: String,
     /// The site that really asked, after redirects.
     pub origin: Option<String>,
@@ -260,6 +283,16 @@ pub struct Approval {
     /// How far the chain's clock, which these times are by, is ahead of this computer's.
     #[serde(default)]
     pub clock_skew_secs: i64,
+}
+
+impl Approval {
+    /// Who is paid, with the address written by `show`.
+    pub fn recipient(&self, show: impl FnOnce(Addr) -> String) -> String {
+        match self.to {
+            Some(to) => crate::contacts::named(self.to_name.as_deref(), show(to)),
+            None => crate::visa::payee(self.merchant.as_deref()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

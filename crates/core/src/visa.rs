@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{Addr, Secret, UnixTime, Usdc};
+use crate::{Addr, Secret, UnixTime, Usdc, text};
 
 /// Every variant replies with [`VisaStatus`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +27,24 @@ pub enum VisaCommand {
 pub enum IssuerKind {
     Sandbox,
     StripeTestMode,
+}
+
+impl IssuerKind {
+    pub fn label(issuer: Option<Self>) -> &'static str {
+        match issuer {
+            Some(Self::Sandbox) => "Simulated, by the sandbox's issuer",
+            Some(Self::StripeTestMode) => "Simulated, in Stripe's test mode",
+            None => "Off until a Stripe test key is set",
+        }
+    }
+}
+
+/// Stands where a Visa purchase has no address. The name is the agent's or the shop's own.
+pub fn payee(merchant: Option<&str>) -> String {
+    const MAX_CHARS: usize = 48;
+    let quoted =
+        |name| format!(" at “{}”", text::excerpt(name, MAX_CHARS).replace(['“', '”', '"'], "'"));
+    format!("Simulated Visa{}", merchant.map(quoted).unwrap_or_default())
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -78,14 +78,13 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let terms = self
-            .card_in_use(&context)?
-            .terms()
-            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        let card = self.card_in_use(&context)?;
+        let terms =
+            card.terms().map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         Ok(ListToolsResult {
             ttl_ms: Some(TOOL_LIST_TTL_MS),
             cache_scope: Some(CacheScope::Private),
-            ..ListToolsResult::with_all_items(tools::listed_for(&terms))
+            ..ListToolsResult::with_all_items(tools::listed_for(&terms, card.has_visa_rail()))
         })
     }
 

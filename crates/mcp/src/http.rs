@@ -44,6 +44,7 @@ pub(crate) fn router(gate: CardGate, port: u16, options: Options) -> Router {
     let oauth = OAuth::new(gate.clone(), port, options.client_hosts);
     oauth
         .router()
+        .merge(crate::webhook::router(gate.clone()))
         .merge(
             Router::new()
                 .route("/mcp", any(by_header))

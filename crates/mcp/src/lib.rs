@@ -8,6 +8,7 @@ mod oauth;
 mod stand_in;
 mod tools;
 mod waiting;
+mod webhook;
 
 use axum::serve::ListenerExt;
 use purser_core::HostPattern;

@@ -50,7 +50,7 @@ fn result(request: &Value, problem: &str) -> Option<Value> {
         "tools/list" => {
             // The card's terms are not known, and the wallet checks them whatever is called.
             let (pay, contract) = (Some(PayTerms::default()), Some(ContractTerms::default()));
-            let tools = tools::listed_for(&Terms { pay, contract, ..Terms::default() });
+            let tools = tools::listed_for(&Terms { pay, contract, ..Terms::default() }, true);
             json!({ "tools": tools, "ttlMs": 0, "cacheScope": CacheScope::Private })
         }
         "tools/call" => json!(tools::refused(Refusal::new(Code::Unavailable, problem), None)),

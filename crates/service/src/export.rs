@@ -11,7 +11,7 @@ use purser_core::{PaymentId, Refusal, text};
 use serde_json::{Value, json};
 
 /// After `time`, each is a field of a payment's JSON.
-const COLUMNS: [&str; 17] = [
+const COLUMNS: [&str; 20] = [
     "payment_id",
     "kind",
     "state",
@@ -29,6 +29,9 @@ const COLUMNS: [&str; 17] = [
     "approved_by",
     "paid_from",
     "delivered",
+    "to_name",
+    "merchant",
+    "simulated",
 ];
 /// Without it, Excel reads the file in the system's legacy encoding.
 const BYTE_ORDER_MARK: &str = "\u{feff}";

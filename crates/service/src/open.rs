@@ -106,7 +106,7 @@ impl Open {
     /// Returns once everything is on disk.
     pub async fn close(self) {
         drop(self._mcp);
-        self.wallet.close().await;
+        self.wallet.quit().await;
     }
 }
 

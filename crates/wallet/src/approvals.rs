@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use purser_core::decide::Decision;
-use purser_core::view::{Approval, Surface};
+use purser_core::view::{Approval, PayeeHistory, Surface};
 use purser_core::{Code, HostPattern, PaymentId, PaymentKind, PaymentState, Refusal, Usdc};
 use rusqlite::Connection;
 
@@ -11,7 +11,7 @@ use crate::case::{Case, Cost, allowance_remaining};
 use crate::engine::Engine;
 use crate::store::cards::{self, Card};
 use crate::store::payments::{self, Consent, Funding, Payment};
-use crate::store::{Tx, sellers};
+use crate::store::{Tx, contacts, sellers};
 use crate::{Error, Result, books, phone, rails};
 
 const LAPSE_SECS: u64 = 15 * 60;
@@ -65,11 +65,15 @@ pub(crate) fn list(db: &Connection, engine: &Engine) -> Result<Vec<Approval>> {
 }
 
 pub(crate) fn view(db: &Connection, engine: &Engine, payment: Payment) -> Result<Approval> {
-    let (card, to) = payment.card.zip(payment.to).ok_or(Error::Damaged("payment"))?;
+    let (card, to) = (payment.card.ok_or(Error::Damaged("payment"))?, payment.to);
     let (card_id, card_name) = Card::label(db, card)?;
     let (host, needs_passphrase) = (payment.host(), needs_passphrase(db, engine, &payment)?);
-    let mut payee = sellers::history(db, to, host.as_ref())?;
-    payee.look_alikes = crate::ledger::look_alikes::cautions(db, engine, card, to, host.as_ref())?;
+    let mut payee = Default::default();
+    if let Some(to) = to {
+        let look_alikes =
+            crate::ledger::look_alikes::cautions(db, engine, card, to, host.as_ref())?;
+        payee = PayeeHistory { look_alikes, ..sellers::history(db, to, host.as_ref())? };
+    }
     Ok(Approval {
         payment_id: payment.id,
         kind: payment.kind,
@@ -81,6 +85,8 @@ pub(crate) fn view(db: &Connection, engine: &Engine, payment: Payment) -> Result
         needs_passphrase,
         phone: phone::approval::part(db, &payment, needs_passphrase)?,
         payee,
+        to_name: contacts::name_of(db, to)?,
+        merchant: payment.detail.visa.and_then(|purchase| purchase.merchant),
         origin: host.map(|host| host.to_string()),
         network: payment.network,
         memo: payment.memo,
@@ -178,7 +184,9 @@ pub(crate) fn deny(tx: &Tx<'_>, engine: &Arc<Engine>, payment: &mut Payment) -> 
 
 /// Adds the seller to every list along the lineage that leaves it out.
 fn allow_seller(tx: &Tx<'_>, case: &Case<'_>, payment: &Payment) -> Result<()> {
-    let (host, to) = (payment.host(), payment.to.ok_or(Error::Damaged("payment"))?);
+    let no_address =
+        || Error::refused(Code::InvalidRequest, "A Visa shop cannot be one of a card's payees.");
+    let (host, to) = (payment.host(), payment.to.ok_or_else(no_address)?);
     for card in case.family.cards.iter().filter(|card| !card.terms.lists_payee(to, host.as_ref())) {
         let mut card = card.clone();
         if card.terms.is_chain_only() && card.terms.merchants.is_some() {

@@ -80,6 +80,20 @@ pub(crate) fn resize_trade(tx: &Tx<'_>, payment: &mut Payment) -> Result<()> {
     apply_holds(tx, payment, Sign::Plus)
 }
 
+/// Replaces a Visa purchase's legs, of which those that have landed are spent and the rest are
+/// held. It is not saved.
+pub(crate) fn restate(tx: &Tx<'_>, payment: &mut Payment, legs: Vec<Leg>) -> Result<()> {
+    let apply = |payment: &Payment, sign| {
+        let mut open = payment.detail.legs.iter().filter(|leg| leg.landed_at.is_none());
+        open.try_for_each(|leg| hold(tx, leg, sign))?;
+        apply_spending(tx, payment, sign)
+    };
+    apply(payment, Sign::Minus)?;
+    payment.detail.legs = legs;
+    apply(payment, Sign::Plus)?;
+    payment.card.map_or(Ok(()), |card| sync_set_aside(tx, card))
+}
+
 /// Ends a payment for which nothing was signed.
 pub(crate) fn close_unsigned(
     tx: &Tx<'_>,
@@ -189,7 +203,11 @@ fn close(
     }
     payment.detail.sealed_request = None;
     payment.enter(state, engine.now());
-    payment.save(tx)
+    payment.save(tx)?;
+    match payment.detail.settles {
+        Some(_) => crate::visa::settlement::closed(tx, engine, payment),
+        None => Ok(()),
+    }
 }
 
 fn fees<'a>(legs: impl Iterator<Item = &'a Leg>) -> Usdc {
@@ -200,12 +218,12 @@ fn uses(leg: &Leg) -> u64 {
     u64::from(leg.part == Part::Purchase)
 }
 
+fn hold(tx: &Tx<'_>, leg: &Leg, sign: Sign) -> Result<()> {
+    leg.tallies.iter().try_for_each(|tally| tallies::hold(tx, *tally, sign, leg.amount, uses(leg)))
+}
+
 fn apply_holds(tx: &Tx<'_>, payment: &Payment, sign: Sign) -> Result<()> {
-    for leg in &payment.detail.legs {
-        leg.tallies
-            .iter()
-            .try_for_each(|tally| tallies::hold(tx, *tally, sign, leg.amount, uses(leg)))?;
-    }
+    payment.detail.legs.iter().try_for_each(|leg| hold(tx, leg, sign))?;
     payment.card.map_or(Ok(()), |card| sync_set_aside(tx, card))
 }
 

@@ -102,14 +102,20 @@ impl<'a> Case<'a> {
         if payment.kind == PaymentKind::Execute {
             return execute::refusal(self, payment, fee).map(verdict);
         }
-        if payment.kind == PaymentKind::TopUp {
+        // What these move was judged as a purchase, or will be.
+        let counted = match payment.kind {
+            PaymentKind::TopUp => Some(fee),
+            PaymentKind::Settlement => payment.detail.moved,
+            _ => None,
+        };
+        if let Some(counted) = counted {
             let over_budget = lineage
-                .budget_breaches(&self.limits, fee, self.now)
+                .budget_breaches(&self.limits, counted, self.now)
                 .into_iter()
                 .find(|_| !approved);
             return Ok(verdict(lineage.check_active(self.now).err().or(over_budget)));
         }
-        let (host, to) = (payment.host(), payment.to.ok_or(Error::Damaged("payment"))?);
+        let (host, to) = (payment.host(), payment.to);
         let mut spend = Spend {
             network: &payment.network,
             to,

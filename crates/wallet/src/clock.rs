@@ -52,7 +52,7 @@ impl Correction {
     }
 }
 
-fn local_time() -> UnixTime {
+pub(crate) fn local_time() -> UnixTime {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
 }
 

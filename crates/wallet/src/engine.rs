@@ -36,6 +36,7 @@ pub(crate) struct Engine {
     pub links: Vec<Arc<Link>>,
     pub callers: Arc<Callers>,
     pub desk: Desk,
+    pub visa: crate::visa::VisaRail,
     pub phone: Phone,
     pub agents: Agents,
     pub fetcher: Fetcher,
@@ -113,6 +114,7 @@ impl Engine {
             links: links.collect::<Result<_>>()?,
             callers,
             desk: Desk::default(),
+            visa: Default::default(),
             phone: Phone::default(),
             agents: Agents::default(),
             fetcher: Fetcher::new(mcp_port),
@@ -130,6 +132,7 @@ impl Engine {
         });
 
         reconcile::recall_open_payments(&engine)?;
+        crate::visa::start(&engine)?;
         engine.write(rails::resume_reserved).await?;
         phone::resume(&engine)?;
         engine.spawn(lifecycle::keep_deadlines(Arc::clone(&engine)));

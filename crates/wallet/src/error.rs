@@ -8,6 +8,8 @@ pub enum Error {
     Refused(#[from] Refusal),
     #[error(transparent)]
     Chain(#[from] purser_chain::Error),
+    #[error(transparent)]
+    Issuer(#[from] purser_stripe::Error),
     #[error("the relayer asks a fee of {0} USDC, which is above the owner's ceiling")]
     FeeTooHigh(purser_core::Usdc),
     #[error("the wallet's database failed: {0}")]

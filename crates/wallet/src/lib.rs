@@ -28,6 +28,7 @@ mod risk;
 mod secrets;
 mod store;
 mod views;
+mod visa;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -35,6 +36,7 @@ use std::sync::Arc;
 use purser_chain::Network;
 use purser_core::view::KeyStoreKind;
 use purser_core::{Addr, Secret};
+pub use purser_stripe::API_VERSION as STRIPE_API_VERSION;
 use url::Url;
 
 pub use crate::agents::consents::{Application, Proof, Verdict};
@@ -46,6 +48,7 @@ pub use crate::owner::Owner;
 pub use crate::owner::setup::{create, exists, restore};
 pub use crate::secrets::{withhold, withhold_in};
 pub use crate::views::mcp_url;
+pub use crate::visa::webhook::PATH as VISA_WEBHOOK_PATH;
 
 pub struct Config {
     /// The caller makes sure that no other process uses it.
@@ -100,6 +103,12 @@ impl Wallet {
     /// Gives notes for the owner.
     pub async fn recover(&self, passphrase: Secret, reset: bool) -> Result<Vec<String>> {
         owner::recovery::recover(&self.0, passphrase, reset).await
+    }
+
+    /// [`Self::close`], after switching off the Visas that nobody would answer for.
+    pub async fn quit(self) {
+        visa::controls::before_closing(&self.0).await;
+        self.close().await;
     }
 
     /// Stops, and returns once the database is closed.

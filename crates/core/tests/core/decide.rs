@@ -19,7 +19,7 @@ fn decide(cards: Vec<Standing>, wallet: &WalletLimits) -> (&'static str, Vec<Cod
     let site = host("https://a.com");
     let spend = Spend {
         network: "base",
-        to: payee(1),
+        to: Some(payee(1)),
         host: Some(&site),
         amount: Usdc::whole(1),
         fee: FEE,
@@ -107,7 +107,7 @@ fn permits(Standing { terms, usage, .. }: &Standing, spend: &Spend<'_>) -> bool 
     let fits = |spent: Usdc, cap: Usdc| spent + usage.held + spend.amount + spend.fee <= cap;
     let matches =
         |pattern: &purser_core::HostPattern| spend.host.is_some_and(|host| pattern.matches(host));
-    let is_listed = terms.merchants.iter().flatten().any(|payee| *payee == spend.to)
+    let is_listed = terms.merchants.iter().flatten().any(|payee| Some(*payee) == spend.to)
         || terms.hosts.iter().flatten().any(matches);
     terms.period().is_none_or(|period| fits(usage.spent_this_period, period.amount))
         && terms.lifetime().is_none_or(|cap| fits(usage.spent_lifetime, cap))
@@ -128,7 +128,7 @@ proptest! {
     ) {
         let lineage = Lineage(cards);
         for ((to, host, amount), fee) in purchases {
-            let spend = Spend { network: "base", to, host: host.as_ref(), amount, fee: Usdc::from_atoms(fee) };
+            let spend = Spend { network: "base", to: Some(to), host: host.as_ref(), amount, fee: Usdc::from_atoms(fee) };
             let decision = lineage.decide(&WalletLimits::default(), &spend, NOW);
             prop_assert_eq!(decision == Decision::Allow, lineage.0.iter().all(|card| permits(card, &spend)));
             if let Decision::Ask(reasons) = decision {

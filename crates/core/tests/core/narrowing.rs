@@ -73,8 +73,13 @@ fn an_edit_to_a_period_that_resets_at_other_moments_loosens() {
 
 /// 2 for allow, 1 for ask and 0 for refuse, of a new card that stands alone.
 fn leniency(terms: &Terms, (to, host, amount): &(Addr, Option<Host>, Usdc), now: u64) -> u8 {
-    let spend =
-        Spend { network: "base", to: *to, host: host.as_ref(), amount: *amount, fee: Usdc::ZERO };
+    let spend = Spend {
+        network: "base",
+        to: Some(*to),
+        host: host.as_ref(),
+        amount: *amount,
+        fee: Usdc::ZERO,
+    };
     match Lineage(vec![unused(terms.clone())]).decide(&WalletLimits::default(), &spend, now) {
         Decision::Allow => 2,
         Decision::Ask(_) => 1,

@@ -20,6 +20,8 @@ pub(crate) enum Tool {
     Pay,
     PaidFetch,
     Execute,
+    FiatPay,
+    CardCredentials,
     CheckPayment,
     History,
     Discover,
@@ -28,11 +30,13 @@ pub(crate) enum Tool {
 }
 
 impl Tool {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 11] = [
         Self::Card,
         Self::Pay,
         Self::PaidFetch,
         Self::Execute,
+        Self::FiatPay,
+        Self::CardCredentials,
         Self::CheckPayment,
         Self::History,
         Self::Discover,
@@ -50,6 +54,8 @@ impl Tool {
             Self::Pay => "pay",
             Self::PaidFetch => "paid_fetch",
             Self::Execute => "execute",
+            Self::FiatPay => "fiat_pay",
+            Self::CardCredentials => "card_credentials",
             Self::CheckPayment => "check_payment",
             Self::History => "history",
             Self::Discover => "discover",
@@ -59,11 +65,12 @@ impl Tool {
     }
 
     /// The list is a convenience. The wallet checks the terms itself, whatever is called.
-    fn suits(self, terms: &Terms) -> bool {
+    fn suits(self, terms: &Terms, has_visa: bool) -> bool {
         match self {
             Self::Card | Self::CheckPayment | Self::History => true,
             Self::Pay | Self::PaidFetch | Self::Discover => terms.pay.is_some(),
             Self::Execute => terms.contract.is_some(),
+            Self::FiatPay | Self::CardCredentials => has_visa && terms.pay.is_some(),
             Self::IssueSubcard | Self::RevokeSubcard => terms.allows_subcards(),
         }
     }
@@ -98,6 +105,11 @@ impl Tool {
                 let options = take_options(&mut arguments)?;
                 payment(card.execute(parse(arguments)?, options).await?)
             }
+            Self::FiatPay => {
+                let options = take_options(&mut arguments)?;
+                payment(card.fiat_pay(parse(arguments)?, options).await?)
+            }
+            Self::CardCredentials => success(card.card_credentials(parse(arguments)?).await?),
             Self::CheckPayment => payment(card.check_payment(parse(arguments)?).await?),
             Self::History => success(card.history(parse(arguments)?)?),
             Self::Discover => {

@@ -12,10 +12,10 @@ use super::Tool;
 static DEFINITIONS: LazyLock<Vec<(Tool, model::Tool)>> =
     LazyLock::new(|| Tool::ALL.map(|tool| (tool, define(tool))).into());
 
-pub(crate) fn listed_for(terms: &Terms) -> Vec<model::Tool> {
+pub(crate) fn listed_for(terms: &Terms, has_visa: bool) -> Vec<model::Tool> {
     DEFINITIONS
         .iter()
-        .filter(|(tool, _)| tool.suits(terms))
+        .filter(|(tool, _)| tool.suits(terms, has_visa))
         .map(|(_, definition)| definition.clone())
         .collect()
 }
@@ -73,6 +73,21 @@ fn define(tool: Tool) -> model::Tool {
             ),
             payment(),
             spends,
+        ),
+        Tool::FiatPay => (
+            "Make a simulated Visa purchase on this card's budget. No real shop is paid.",
+            paying(
+                json!({ "amount": text("Dollars, in whole cents"), "merchant": { "type": "string" } }),
+                &["amount"],
+            ),
+            payment(),
+            spends,
+        ),
+        Tool::CardCredentials => (
+            "Get this card's simulated Visa for a test shop's checkout. It works for ten minutes, within the card's terms.",
+            object(json!({ "card_id": own_subcard }), &[]),
+            typed(&["number", "cvc"], json!({})),
+            spends.destructive(false),
         ),
         Tool::CheckPayment => (
             "Get a payment's outcome, with its content once there is any. Use it after pending or approval_required, and to read long content on.",

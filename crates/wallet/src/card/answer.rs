@@ -186,6 +186,9 @@ fn advice(payment: &Payment, delivering: bool) -> Option<&'static str> {
         PaymentState::Failed => {
             "Nothing was paid, and the budget is free again. To try again, use a new idempotency key."
         }
+        PaymentState::Authorized => {
+            "The simulated Visa purchase is held until it is captured and settled. Do not pay again: call check_payment with wait_seconds."
+        }
         PaymentState::Sent if undelivered => {
             "The seller can still take the money, so it stays held until the chain decides. Do not pay again: call check_payment with wait_seconds."
         }

@@ -6,6 +6,7 @@ mod fetch;
 mod oauth;
 mod pay;
 mod subcards;
+mod visa;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -13,6 +13,7 @@ use crate::engine::Engine;
 use crate::family::Family;
 use crate::store::Tx;
 use crate::store::cards::{self, Card, CardId};
+use crate::store::contacts;
 use crate::store::grants::{self, Grant};
 use crate::{Error, Result, lifecycle, views};
 
@@ -55,7 +56,10 @@ pub(super) fn detail(db: &Connection, engine: &Engine, card: &str) -> Result<Car
     let signed_terms = grant.signed_terms.as_ref().filter(|_| card.parent.is_none());
     Ok(CardDetail {
         card: views::card(db, &case.family, case.now)?,
-        lines: words::describe(&card.terms, signed_terms, views::local_date),
+        lines: contacts::name_addresses(
+            db,
+            words::describe(&card.terms, signed_terms, views::local_date),
+        )?,
         payer: Addr(grant.delegation.delegate),
         delegation: super::reply(delegation)?,
         delegation_hash: delegation.hash(),

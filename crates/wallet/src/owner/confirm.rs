@@ -114,7 +114,7 @@ fn apply(
             reply(cards::view(tx, engine, card)?)
         }
         (Action::Approve(yes, shown_payee), pen) => {
-            if approvals::waiting(tx, engine, yes.id)?.to != Some(shown_payee) {
+            if approvals::waiting(tx, engine, yes.id)?.to != shown_payee {
                 return Err(tampered("The request's payee"));
             }
             let grant = pen.map(|pen| pen.sign(tx, engine, None)).transpose()?.flatten();

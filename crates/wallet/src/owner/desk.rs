@@ -37,7 +37,7 @@ pub(super) enum Action {
         before: Box<Terms>,
     },
     /// With the payee that the prompt showed.
-    Approve(Yes, Addr),
+    Approve(Yes, Option<Addr>),
     SetAllowance(Usdc),
     Withdraw {
         to: Addr,

@@ -4,6 +4,7 @@ pub(crate) mod cards;
 mod confirm;
 mod desk;
 mod doctor;
+mod drafting;
 mod drafts;
 mod manifest;
 pub(crate) mod networks;
@@ -13,12 +14,14 @@ mod propose;
 pub(crate) mod recovery;
 pub(crate) mod setup;
 mod status;
+mod visa;
 mod wallet;
 
 use std::sync::Arc;
 
 use purser_core::agents::OAuthCommand;
 use purser_core::command::Command;
+use purser_core::contacts::ContactCommand;
 use purser_core::request::{PaidFetch, PayOptions};
 use purser_core::view::{Limits, PaymentView, Surface};
 use purser_core::{Code, PaymentId, PaymentState, Refusal, Secret};
@@ -79,6 +82,10 @@ impl Owner {
             | Command::TryIt { .. } => true,
             Command::OAuth(command) => matches!(command, OAuthCommand::Allow { .. }),
             Command::Phone(command) => command.loosens(),
+            Command::Visa(command) => visa::loosens(command),
+            Command::Draft(command) => drafting::loosens(command),
+            // A name makes an address look trusted.
+            Command::Contacts(command) => matches!(command, ContactCommand::Add(_)),
             Command::SetLimits(new) => new.is_looser_than(&self.0.store.read(Limits::load)?),
             // A prompt says for itself whether it takes the passphrase.
             Command::Prepare(_)
@@ -110,6 +117,9 @@ impl Owner {
                 self.read(status::view).await
             }
             Command::Phone(command) => self.phone(command).await,
+            Command::Visa(command) => reply(visa::run(engine, command).await?),
+            Command::Draft(command) => drafting::run(engine, command).await,
+            Command::Contacts(command) => reply(drafting::address_book(engine, command).await?),
             Command::Wallet(command) => self.wallet(command).await,
             Command::Wallets(_) => Err(Error::refused(
                 Code::InvalidRequest,

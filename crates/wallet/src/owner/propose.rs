@@ -5,7 +5,7 @@ use std::sync::Arc;
 use purser_chain::AccountCode;
 use purser_chain::authority::{GuardianPower, Used};
 use purser_core::command::Proposal;
-use purser_core::view::{Enforcer, Limits, PassphraseNeed, Prompt, Surface, TermLine};
+use purser_core::view::{Approval, Enforcer, Limits, PassphraseNeed, Prompt, Surface, TermLine};
 use purser_core::{Addr, Code, PaymentId, PaymentKind, Refusal, Terms, Usdc, narrow, text, words};
 
 use super::cards;
@@ -71,7 +71,7 @@ pub(super) async fn prepare(
     Ok(Prompt {
         prompt_id: engine.desk.put(prepared),
         title,
-        lines,
+        lines: engine.store.read(|db| crate::store::contacts::name_addresses(db, lines))?,
         signs,
         adds_at_risk,
         passphrase,
@@ -244,7 +244,9 @@ async fn approve(
         engine.store.read(|db| batch.add(db, Role::Approval, None, rules))?;
         batches.push(batch);
     }
-    let (amount, to) = (request.amount, request.to);
+    // `prepare` adds the name.
+    let unnamed = Approval { to_name: None, ..request.clone() };
+    let (amount, to) = (request.amount, unnamed.recipient(|to| to.to_string()));
     let what = match (request.kind, &request.origin) {
         (PaymentKind::CardRequest, _) => {
             format!("Issues a single-use card for up to {amount} USDC, payable only to {to}")
@@ -260,7 +262,7 @@ async fn approve(
     ];
     lines.extend(allow_seller.then(|| by_app("Adds this seller to the card's payees")));
     let need = if batches.is_empty() { to_loosen } else { PassphraseNeed::Required };
-    let action = Action::Approve(Yes { id, amount, by, allow_seller }, to);
+    let action = Action::Approve(Yes { id, amount, by, allow_seller }, request.to);
     Ok(Proposed {
         title: format!("Approve {amount} USDC"),
         lines,

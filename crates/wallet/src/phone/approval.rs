@@ -44,14 +44,18 @@ alloy::sol! {
 
 /// Built from the payment alone, both to ask and to check the answer.
 fn message(db: &Connection, engine: &Engine, payment: &Payment, nonce: B256) -> Result<TypedData> {
-    let (card, payee) = payment.card.zip(payment.to).ok_or(Error::Damaged("payment"))?;
+    let card = payment.card.ok_or(Error::Damaged("payment"))?;
+    // A Visa purchase has no address.
+    let payee = payment.to.unwrap_or(Addr(Default::default()));
+    let visa =
+        payment.detail.visa.as_ref().map(|it| purser_core::visa::payee(it.merchant.as_deref()));
     let (card_id, card_name) = Card::label(db, card)?;
     let is_card = payment.kind == PaymentKind::CardRequest;
     let approval = PurserApproval {
         action: if is_card { "Issue a single-use card" } else { "Pay" }.to_owned(),
         amount: format!("{} USDC", payment.amount),
         payee: payee.0,
-        site: payment.host().map(|host| host.to_string()).unwrap_or_default(),
+        site: visa.or(payment.host().map(|host| host.to_string())).unwrap_or_default(),
         card: format!("{card_id} \"{}\"", text::visible(&card_name)),
         network: payment.network.clone(),
         account: engine.account(),

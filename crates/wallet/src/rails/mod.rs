@@ -25,6 +25,7 @@ pub(crate) fn drive(tx: &Tx<'_>, engine: &Arc<Engine>, payment: &Payment) {
     let (shared, id) = (Arc::clone(engine), payment.id);
     match payment.kind {
         PaymentKind::Fetch => carry(tx, engine, id, Box::pin(fetch::resume(shared, id))),
+        PaymentKind::Visa => carry(tx, engine, id, Box::pin(crate::visa::order::place(shared, id))),
         _ => carry(tx, engine, id, Box::pin(transfer::run(shared, id))),
     }
 }
@@ -77,7 +78,7 @@ pub(crate) fn resume_reserved(tx: &Tx<'_>, engine: &Arc<Engine>) -> Result<()> {
 }
 
 /// `None` if something else has ended or sent the payment meanwhile.
-fn reserved(db: &rusqlite::Connection, id: PaymentId) -> Result<Option<Payment>> {
+pub(crate) fn reserved(db: &rusqlite::Connection, id: PaymentId) -> Result<Option<Payment>> {
     Ok(Some(Payment::load(db, id)?).filter(|payment| payment.state == PaymentState::Reserved))
 }
 

@@ -88,6 +88,7 @@ pub(crate) fn legs(
 ) -> Result<Vec<Leg>> {
     match payment.kind {
         PaymentKind::TopUp => float::top_up_legs(case, payment, grant, fee),
+        PaymentKind::Settlement => crate::visa::settlement::legs(case, payment, grant, fee),
         PaymentKind::Execute => execute::legs(case, payment, grant, fee),
         _ => case.direct_legs(payment, grant, fee),
     }

@@ -3,16 +3,19 @@
 
 pub(crate) mod accounts;
 pub(crate) mod cards;
+pub(crate) mod contacts;
 pub(crate) mod contents;
 pub(crate) mod floats;
 pub(crate) mod grants;
 pub(crate) mod payments;
 pub(crate) mod phone_requests;
 mod schema;
+pub(crate) mod sealed;
 pub(crate) mod sellers;
 pub(crate) mod settings;
 mod sql;
 pub(crate) mod tallies;
+pub(crate) mod visas;
 
 use std::cell::RefCell;
 use std::ops::Deref;

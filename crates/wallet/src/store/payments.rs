@@ -99,6 +99,11 @@ pub(crate) struct Detail {
     pub calls: Vec<purser_chain::calls::Call>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub balance_changes: Option<Vec<BalanceChange>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub visa: Option<Box<crate::visa::Purchase>>,
+    /// The Visa purchase that a settlement pays for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settles: Option<PaymentId>,
     /// Whether it moves the nonce on, and so would kill a card that was signed before it lands.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub bumps_nonce: bool,
@@ -159,6 +164,8 @@ pub(crate) enum Part {
     Purchase,
     /// What contract calls take in USDC: what they approve until they land, and then what really left.
     Trade,
+    /// Money that a Visa purchase holds or spends. Its use is counted apart.
+    Charge,
     /// Any other call.
     Call,
     Fee,

@@ -9,6 +9,8 @@ use crate::{Error, OpenError};
 const MIGRATIONS: [&str; 1] = [concat!(
     include_str!("migrations/1.sql"),
     include_str!("migrations/phone.sql"),
+    include_str!("migrations/visa.sql"),
+    include_str!("migrations/contacts.sql"),
     include_str!("migrations/agents.sql")
 )];
 

@@ -14,7 +14,7 @@ use crate::engine::Engine;
 use crate::family::Family;
 use crate::store::cards::{self, Card, CardId};
 use crate::store::payments::{Delivery, Filter, Payment};
-use crate::store::{floats, grants};
+use crate::store::{contacts, floats, grants};
 
 /// `on 2 January 2027 at 14:05`, in the machine's time zone.
 pub(crate) fn local_date(time: UnixTime) -> String {
@@ -91,6 +91,14 @@ pub(crate) fn payment(db: &Connection, payment: Payment) -> Result<PaymentView> 
         fee: Some(payment.fee),
         moved: detail.moved,
         to: payment.to,
+        to_name: contacts::name_of(db, payment.to)?,
+        simulated: (detail.visa.is_some() || detail.settles.is_some()).then_some(true),
+        refunded: detail
+            .visa
+            .as_ref()
+            .map(|purchase| purchase.refunded())
+            .filter(|sum| !sum.is_zero()),
+        merchant: detail.visa.and_then(|purchase| purchase.merchant),
         network: Some(payment.network),
         rail: detail.rail,
         paid_from: detail.phone.and_then(|asked| asked.payer()).map(purser_core::Addr),

@@ -7,7 +7,7 @@ use url::Url;
 use crate::case::Case;
 
 /// The parts of the sandbox that play sellers. Its node and its controls are not for agents.
-const SANDBOX_SELLERS: [&str; 1] = ["seller"];
+const SANDBOX_SELLERS: [&str; 2] = ["seller", "shop"];
 
 /// Asked for the first address and for every redirect.
 #[derive(Clone)]

@@ -1,0 +1,132 @@
+//! The `fiat_pay` and `card_credentials` tools, and the issuer's way in.
+
+use std::sync::Arc;
+
+use purser_core::request::{PayOptions, ShowCard};
+use purser_core::view::PaymentView;
+use purser_core::visa::{Credentials, FiatPay};
+use purser_core::{Code, PaymentKind, Rail, Refusal, Usdc};
+use purser_stripe::Cents;
+use serde_json::Value;
+
+use super::call::{Attendance, Call};
+use super::pay::Outcome;
+use super::{CardGate, CardHandle, acting_card};
+use crate::case::Case;
+use crate::engine::Engine;
+use crate::store::{Tx, visas};
+use crate::visa::booking::{self, MAX_MERCHANT_CHARS};
+use crate::visa::{Purchase, controls, webhook};
+use crate::{Error, Result, books, rails};
+
+const OPEN_SECS: u64 = 10 * 60;
+/// Stripe's own limit on one authorization.
+const MAX_PURCHASE: Usdc = Usdc::whole(10_000);
+
+impl CardGate {
+    /// Takes a signed event from the issuer. It can spend only as a card's own call could.
+    pub async fn visa_event(&self, signature: &str, body: &[u8]) -> Result<Value> {
+        webhook::receive(&self.0, signature, body).await
+    }
+}
+
+impl CardHandle {
+    pub fn has_visa_rail(&self) -> bool {
+        self.engine.visa.is_on()
+    }
+
+    pub async fn fiat_pay(&self, request: FiatPay, options: PayOptions) -> Result<PaymentView> {
+        let FiatPay { amount, merchant } = request;
+        let merchant = merchant.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
+        if amount.is_zero() || amount > MAX_PURCHASE || Cents::within(amount).usdc() != amount {
+            let problem = format!("must be whole cents, from 0.01 to {MAX_PURCHASE}");
+            return Err(Refusal::invalid("amount", problem).into());
+        }
+        if merchant.as_ref().is_some_and(|name| name.chars().count() > MAX_MERCHANT_CHARS) {
+            let problem = format!("is longer than {MAX_MERCHANT_CHARS} characters");
+            return Err(Refusal::invalid("merchant", problem).into());
+        }
+        self.engine.visa.issuer()?;
+        let arguments = [
+            ("amount", &*amount.to_string()),
+            ("merchant", merchant.as_deref().unwrap_or_default()),
+        ];
+        let call = Arc::new(Call::new(self, PaymentKind::Visa, options, &arguments)?);
+        let purchase = Purchase { merchant, asked: amount, ..Purchase::default() };
+        let outcome = self.with_fresh_funds(|| {
+            let (call, purchase) = (Arc::clone(&call), purchase.clone());
+            self.engine.write(move |tx, engine| book(tx, engine, &call, purchase))
+        });
+        let view = self.conclude(&call, outcome.await?).await?;
+        Ok(PaymentView { simulated: Some(true), ..view })
+    }
+
+    /// Shows the Visa, and lets shops charge it for ten minutes.
+    pub async fn card_credentials(&self, request: ShowCard) -> Result<Credentials> {
+        let (engine, issuer) = (&self.engine, self.engine.visa.issuer()?);
+        let card = engine.store.read(|db| {
+            let named = request.card_id.as_deref().filter(|id| !id.trim().is_empty());
+            let case = Case::open(db, engine, acting_card(db, self.id, named)?)?;
+            let lineage = &case.family.lineage;
+            lineage.check_usable(booking::network(&case), case.now)?;
+            if lineage.terms().any(|terms| terms.pay.is_none()) {
+                return Err(Error::refused(Code::NoFiatCard, "This card can only call contracts."));
+            }
+            if lineage.terms().any(|terms| terms.limits_payees()) {
+                let message = "This card pays only its listed payees, and no Visa shop is one.";
+                return Err(Error::refused(Code::MerchantNotAllowed, message));
+            }
+            Ok(case.family.card().id)
+        })?;
+        let visa = controls::link(engine, card).await?;
+        let shown = issuer.client().await?.card_with_number(&visa.issuer_id).await?;
+        let (number, cvc) = shown.number.zip(shown.cvc).ok_or_else(|| {
+            Error::refused(Code::Unavailable, "The issuer does not show the number to this key.")
+        })?;
+        let active_until = engine.now() + OPEN_SECS;
+        engine.write(move |tx, _| visas::open_until(tx, card, active_until)).await?;
+        controls::align(engine, card).await?;
+        Ok(Credentials {
+            simulated: true,
+            number,
+            cvc,
+            exp_month: shown.exp_month,
+            exp_year: shown.exp_year,
+            active_until,
+            message: advice(engine),
+        })
+    }
+}
+
+fn book(tx: &Tx<'_>, engine: &Arc<Engine>, call: &Call, purchase: Purchase) -> Result<Outcome> {
+    let case = call.open_case(tx, engine)?;
+    if let Some(attendance) = call.earlier(&case, false)? {
+        return Ok(Outcome::Attend(attendance));
+    }
+    let mut payment = call.draft(&case, booking::network(&case))?;
+    (payment.amount, payment.detail.rail) = (purchase.asked, Some(Rail::Visa));
+    payment.detail.visa = Some(Box::new(purchase));
+    let cost = booking::cost(&case, &payment)?;
+    if let Some(outcome) =
+        Outcome::unless_booked(call, &case, &payment, cost, case.judge(&payment, cost)?)
+    {
+        return Ok(outcome);
+    }
+    if rails::admit(tx, engine, &case, &mut payment, cost)? {
+        let legs = case.direct_legs(&payment, &case.grant(&payment)?, cost.fee)?;
+        books::reserve(tx, &mut payment, legs, case.now)?;
+        rails::drive(tx, engine, &payment);
+    }
+    Attendance::of_new(tx, engine, &case, &payment).map(Outcome::Attend)
+}
+
+fn advice(engine: &Engine) -> String {
+    let shop = engine.sandbox_url.as_ref().map(|sandbox| {
+        format!(" Try it with paid_fetch at {}/shop.", sandbox.as_str().trim_end_matches('/'))
+    });
+    format!(
+        "A simulated Visa: no real shop takes it. It works for ten minutes, within this card's \
+         terms, and history gives the code of a decline.{}",
+        shop.unwrap_or_default()
+    )
+}

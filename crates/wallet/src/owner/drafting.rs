@@ -1,0 +1,103 @@
+//! Drafts for the issuance form, their settings, and the address book that they draw on.
+
+use std::sync::Arc;
+
+use purser_core::contacts::{Contact, ContactCommand};
+use purser_core::drafting::{
+    DraftCommand, DraftSettings, Drafted, Explorer, Model, Note, NoteKind,
+};
+use purser_core::{Code, Refusal};
+use purser_draft::Context;
+use serde_json::Value;
+
+use super::reply;
+use crate::engine::Engine;
+use crate::store::contacts;
+use crate::store::sealed::SealedSetting;
+use crate::{Error, Result};
+
+impl SealedSetting for Model {
+    const NAME: &str = "model";
+}
+
+impl SealedSetting for Explorer {
+    const NAME: &str = "explorer";
+}
+
+/// A model or an explorer shapes what the owner is shown before signing.
+pub(super) fn loosens(command: &DraftCommand) -> bool {
+    matches!(command, DraftCommand::SetModel(Some(_)) | DraftCommand::SetExplorer(Some(_)))
+}
+
+pub(super) async fn run(engine: &Arc<Engine>, command: DraftCommand) -> Result<Value> {
+    match command {
+        DraftCommand::FromText(text) => {
+            return reply(checked(engine, from_text(engine, &text).await?));
+        }
+        DraftCommand::FromPreset(preset) => {
+            return reply(checked(engine, purser_draft::from_preset(preset, engine.now())));
+        }
+        DraftCommand::Settings => {}
+        DraftCommand::SetModel(model) => {
+            model.as_ref().map_or(Ok(()), purser_draft::check_model)?;
+            engine
+                .write(move |tx, engine| Model::replace(tx, &engine.vault, model.as_ref()))
+                .await?;
+        }
+        DraftCommand::SetExplorer(explorer) => {
+            explorer.as_ref().map_or(Ok(()), purser_draft::check_explorer)?;
+            engine
+                .write(move |tx, engine| Explorer::replace(tx, &engine.vault, explorer.as_ref()))
+                .await?;
+        }
+    }
+    reply(engine.store.read(|db| {
+        let (model_url, model_name) =
+            Model::find(db, &engine.vault)?.map(|model| (model.url, model.name)).unzip();
+        let has_explorer = Explorer::find(db, &engine.vault)?.is_some();
+        Ok(DraftSettings { model_url, model_name, has_explorer })
+    })?)
+}
+
+async fn from_text(engine: &Engine, text: &str) -> Result<Drafted> {
+    let (model, context) = engine.store.read(|db| {
+        let context = Context {
+            now: engine.now(),
+            networks: engine.networks(),
+            contacts: contacts::list(db)?,
+            explorer: Explorer::find(db, &engine.vault)?,
+        };
+        Ok((Model::find(db, &engine.vault)?, context))
+    })?;
+    let model = model.ok_or_else(|| {
+        let message = "Drafting from text is off until you choose a model, in Settings or with \
+                       `purser model set`. The presets need none.";
+        Error::refused(Code::InvalidRequest, message)
+    })?;
+    Ok(purser_draft::from_text(text, &model, &context).await?)
+}
+
+/// Adds what would stop it from being issued as it is.
+fn checked(engine: &Engine, mut draft: Drafted) -> Drafted {
+    let resolved = engine.resolve_terms(draft.terms.clone()).map_err(Refusal::from);
+    let refusal = resolved.and_then(|terms| terms.validate_root(engine.now())).err();
+    // The draft has said so itself where it has no budget.
+    if let Some(refusal) = refusal.filter(|refusal| refusal.field.as_deref() != Some("pay")) {
+        draft.notes.insert(0, Note { kind: NoteKind::Unresolved, text: refusal.message });
+    }
+    draft
+}
+
+pub(super) async fn address_book(
+    engine: &Arc<Engine>,
+    command: ContactCommand,
+) -> Result<Vec<Contact>> {
+    match command {
+        ContactCommand::List => {}
+        ContactCommand::Add(contact) => engine.write(|tx, _| contacts::add(tx, contact)).await?,
+        ContactCommand::Remove { name } => {
+            engine.write(move |tx, _| contacts::remove(tx, &name)).await?
+        }
+    }
+    engine.store.read(contacts::list)
+}

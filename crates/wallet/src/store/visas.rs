@@ -1,0 +1,98 @@
+//! Cards' virtual Visas, and the issuer's names for their purchases.
+
+use purser_core::{PaymentId, UnixTime};
+use purser_stripe::Controls;
+use rusqlite::{Connection, Row};
+
+use super::cards::CardId;
+use super::payments::Payment;
+use super::sql::Columns;
+use super::tallies::TallyId;
+use super::{Json, Query, Tx};
+use crate::Result;
+
+macro_rules! select {
+    ($rest:literal) => {
+        concat!("SELECT card, issuer_id, tally, open_until, controls FROM visas ", $rest)
+    };
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Visa {
+    pub card: CardId,
+    pub issuer_id: String,
+    pub tally: TallyId,
+    /// Shops can charge it until then.
+    pub open_until: UnixTime,
+    /// What the issuer was last told, if that is known.
+    pub controls: Option<Controls>,
+}
+
+impl Visa {
+    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            card: row.get(0)?,
+            issuer_id: row.get(1)?,
+            tally: row.get(2)?,
+            open_until: row.get(3)?,
+            controls: row.maybe_json(4)?,
+        })
+    }
+
+    pub fn insert(&self, tx: &Tx<'_>) -> Result<()> {
+        let Self { card, issuer_id, tally, open_until, controls } = self;
+        let sql = "INSERT INTO visas (card, issuer_id, tally, open_until, controls) VALUES (?, ?, ?, ?, ?)";
+        tx.run(sql, (card, issuer_id, tally, open_until, controls.map(Json))).map(drop)
+    }
+
+    pub fn of_card(db: &Connection, card: CardId) -> Result<Option<Self>> {
+        db.maybe(select!("WHERE card = ?"), [card], Self::read)
+    }
+
+    pub fn by_issuer_id(db: &Connection, id: &str) -> Result<Option<Self>> {
+        db.maybe(select!("WHERE issuer_id = ?"), [id], Self::read)
+    }
+
+    pub fn any(db: &Connection) -> Result<Option<Self>> {
+        db.maybe(select!("LIMIT 1"), (), Self::read)
+    }
+
+    /// Those that may be active, should be, or are still to be cancelled.
+    pub fn unsettled(db: &Connection, now: UnixTime) -> Result<Vec<Self>> {
+        let sql = select!(
+            "JOIN cards ON id = card WHERE controls IS NULL OR controls ->> 'status' = 'active'
+                OR (controls ->> 'status' = 'inactive' AND (open_until > ? OR status IN ('expired', 'revoked')))"
+        );
+        db.all(sql, [now], Self::read)
+    }
+}
+
+pub(crate) fn count(db: &Connection) -> Result<u64> {
+    db.one("SELECT count(*) FROM visas WHERE controls ->> 'status' IS NOT 'canceled'", (), |row| {
+        row.get(0)
+    })
+}
+
+pub(crate) fn open_until(tx: &Tx<'_>, card: CardId, time: UnixTime) -> Result<()> {
+    tx.run("UPDATE visas SET open_until = ? WHERE card = ?", (time, card)).map(drop)
+}
+
+pub(crate) fn note_controls(tx: &Tx<'_>, card: CardId, controls: Option<Controls>) -> Result<()> {
+    tx.run("UPDATE visas SET controls = ? WHERE card = ?", (controls.map(Json), card)).map(drop)
+}
+
+/// `None` unlinks every card.
+pub(crate) fn unlink(tx: &Tx<'_>, card: Option<CardId>) -> Result<()> {
+    tx.run("DELETE FROM visas WHERE ?1 IS NULL OR card = ?1", [card]).map(drop)
+}
+
+pub(crate) fn purchase(db: &Connection, issuer_id: &str) -> Result<Option<Payment>> {
+    let sql = "SELECT payment FROM visa_references WHERE issuer_id = ?";
+    let id = db.maybe(sql, [issuer_id], |row| row.get(0))?;
+    id.map(|id| Payment::load(db, PaymentId(id))).transpose()
+}
+
+pub(crate) fn add_reference(tx: &Tx<'_>, issuer_id: &str, payment: PaymentId) -> Result<()> {
+    let sql = "INSERT INTO visa_references (issuer_id, payment) VALUES (?, ?)";
+    tx.run(sql, (issuer_id, payment.0)).map(drop)
+}

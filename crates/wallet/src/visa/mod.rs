@@ -1,0 +1,80 @@
+//! The simulated Visa rail, in Stripe's test mode or on the sandbox's issuer.
+//!
+//! Nothing here runs, and no request is made, until a card links its Visa.
+
+pub(crate) mod booking;
+pub(crate) mod controls;
+mod issuer;
+pub(crate) mod order;
+mod purchase;
+pub(crate) mod settlement;
+mod upkeep;
+pub(crate) mod webhook;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Once};
+
+use parking_lot::{Mutex, RwLock};
+use purser_core::{Code, PaymentId};
+
+pub(crate) use self::issuer::{Issuer, StripeAccount, webhook_url};
+pub(crate) use self::purchase::Purchase;
+use crate::engine::Engine;
+use crate::store::sealed::SealedSetting;
+use crate::store::visas::Visa;
+use crate::{Error, Result};
+
+pub(crate) struct VisaRail {
+    issuer: RwLock<Option<Arc<Issuer>>>,
+    /// Keeps changes to Visas in order. No webhook and no other rail waits on it.
+    pub controlling: tokio::sync::Mutex<()>,
+    /// The orders that a task of this run is carrying.
+    ordering: Mutex<HashSet<PaymentId>>,
+    upkeep: Once,
+    /// In words for the owner.
+    pub problem: Mutex<Option<String>>,
+}
+
+impl Default for VisaRail {
+    fn default() -> Self {
+        Self {
+            issuer: RwLock::default(),
+            controlling: tokio::sync::Mutex::default(),
+            ordering: Mutex::default(),
+            upkeep: Once::new(),
+            problem: Mutex::default(),
+        }
+    }
+}
+
+impl VisaRail {
+    pub fn issuer(&self) -> Result<Arc<Issuer>> {
+        self.issuer.read().clone().ok_or_else(|| {
+            let message = "This card has no Visa, as the owner has set no Stripe test key.";
+            Error::refused(Code::NoFiatCard, message)
+        })
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.issuer.read().is_some()
+    }
+
+    pub fn replace_issuer(&self, issuer: Option<Issuer>) {
+        *self.issuer.write() = issuer.map(Arc::new);
+    }
+}
+
+pub(crate) fn start(engine: &Arc<Engine>) -> Result<()> {
+    let account = engine.store.read(|db| StripeAccount::find(db, &engine.vault));
+    match account.and_then(|account| Issuer::choose(engine, account)) {
+        Ok(issuer) => engine.visa.replace_issuer(issuer),
+        Err(error) => {
+            let problem = format!("The simulated Visa is off, because {error}. Set the key again.");
+            *engine.visa.problem.lock() = Some(problem);
+        }
+    }
+    if engine.store.read(Visa::any)?.is_some() {
+        upkeep::start(engine);
+    }
+    Ok(())
+}

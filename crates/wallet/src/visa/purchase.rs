@@ -1,0 +1,140 @@
+//! What is known of one Visa purchase.
+//!
+//! Each fact merges in such a way that neither its order nor a repeat changes the result, and
+//! the hold and the spending are worked out afresh from all of them.
+
+use std::collections::BTreeMap;
+
+use purser_core::{PaymentId, Refusal, UnixTime, Usdc};
+use purser_stripe::{Authorization, AuthorizationStatus, Transaction};
+use serde::{Deserialize, Serialize};
+
+use crate::store::tallies::TallyId;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Purchase {
+    /// Written by the agent or the shop.
+    pub merchant: Option<String>,
+    /// What was first asked for.
+    pub asked: Usdc,
+    /// Whether `fiat_pay` made it, so that Purser also plays the shop.
+    pub is_ordered: bool,
+    pub authorization: Option<String>,
+    pub visa_tally: Option<TallyId>,
+    pub standing: Option<Standing>,
+    /// The webhook's answer to each request, by event.
+    pub answers: BTreeMap<String, Answer>,
+    pub captures: BTreeMap<String, Usdc>,
+    pub refunds: BTreeMap<String, Usdc>,
+    /// What counts as spent with no transfer behind it, and since when.
+    pub spent: Vec<(Usdc, UnixTime)>,
+    /// The transfers that have paid for it or may yet.
+    pub settlements: Vec<PaymentId>,
+    pub declined: Option<Refusal>,
+    /// Why what was captured is not settled.
+    pub stuck: Option<Refusal>,
+}
+
+/// The authorization as the issuer last showed it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    /// How many requests it has decided: the first, then each increment.
+    pub requests: usize,
+    amount: Usdc,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Phase {
+    Pending,
+    Captured,
+    Released,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Answer {
+    /// How many requests came before it.
+    pub index: usize,
+    /// What it added to the hold.
+    pub verdict: Result<Usdc, Refusal>,
+}
+
+impl Standing {
+    /// For an authorization that the issuer does not have.
+    pub const VOID: Self = Self { requests: 0, amount: Usdc::ZERO, phase: Phase::Released };
+}
+
+impl Purchase {
+    pub fn observe(&mut self, authorization: &Authorization) {
+        let phase = match authorization.status {
+            AuthorizationStatus::Pending => Phase::Pending,
+            AuthorizationStatus::Closed if authorization.approved => Phase::Captured,
+            _ => Phase::Released,
+        };
+        let (requests, amount) = (authorization.request_history.len(), authorization.amount.usdc());
+        let known = self.standing.filter(|known| *known != Standing::VOID);
+        let known = known.unwrap_or(Standing { requests, amount, phase });
+        // Only a request raises the amount, so between requests the lowest is the latest.
+        let amount = match requests.cmp(&known.requests) {
+            std::cmp::Ordering::Less => known.amount,
+            std::cmp::Ordering::Equal => amount.min(known.amount),
+            std::cmp::Ordering::Greater => amount,
+        };
+        let (requests, phase) = (requests.max(known.requests), phase.max(known.phase));
+        self.standing = Some(Standing { requests, amount, phase });
+        authorization.transactions.iter().for_each(|transaction| self.record(transaction));
+    }
+
+    pub fn record(&mut self, transaction: &Transaction) {
+        let entries = if transaction.is_charge() { &mut self.captures } else { &mut self.refunds };
+        entries.insert(transaction.id.clone(), transaction.size().usdc());
+    }
+
+    /// Whether the issuer has yet to answer `fiat_pay`.
+    pub fn awaits_issuer(&self) -> bool {
+        self.is_ordered && self.standing.is_none()
+    }
+
+    /// What the shop can still capture.
+    pub fn authorized(&self) -> Usdc {
+        let (decided, amount) = match self.standing {
+            None => (0, if self.is_ordered { self.asked } else { Usdc::ZERO }),
+            Some(Standing { phase: Phase::Pending, requests, amount }) => (requests, amount),
+            // The capture's own event is still to come.
+            Some(Standing { phase: Phase::Captured, amount, .. }) if self.captures.is_empty() => {
+                return amount;
+            }
+            Some(_) => return Usdc::ZERO,
+        };
+        let undecided = self.answers.values().filter(|answer| answer.index >= decided);
+        let granted: Usdc =
+            undecided.filter_map(|answer| answer.verdict.as_ref().ok()).copied().sum();
+        amount + granted - self.captures.values().copied().sum()
+    }
+
+    pub fn refunded(&self) -> Usdc {
+        self.refunds.values().copied().sum()
+    }
+
+    /// What was captured and not refunded.
+    pub fn owed(&self) -> Usdc {
+        self.captures.values().copied().sum::<Usdc>() - self.refunded()
+    }
+
+    pub fn total_spent(&self) -> Usdc {
+        self.spent.iter().map(|(amount, _)| *amount).sum()
+    }
+
+    /// A refund goes back to the period of the latest capture, so it never swells another's budget.
+    pub fn set_spent(&mut self, total: Usdc, now: UnixTime) {
+        let mut left = total;
+        for (amount, _) in &mut self.spent {
+            *amount = left.min(*amount);
+            left = left - *amount;
+        }
+        self.spent.push((left, now));
+        self.spent.retain(|(amount, _)| !amount.is_zero());
+    }
+}

@@ -1,0 +1,127 @@
+//! Pays for captures with delegated USDC transfers. Each takes over its part of the purchase's hold.
+
+use std::sync::Arc;
+
+use purser_chain::B256;
+use purser_core::decide::CardStatus;
+use purser_core::{Addr, Code, PaymentKind, Rail, Refusal, Usdc};
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+use super::Purchase;
+use super::booking::Entry;
+use crate::case::Case;
+use crate::engine::Engine;
+use crate::store::Tx;
+use crate::store::cards::Card;
+use crate::store::grants::Grant;
+use crate::store::payments::{Leg, Part, Payment};
+use crate::store::settings::Setting;
+use crate::{Error, Result, books, rails};
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct SettlementAddress(pub Option<Addr>);
+
+impl Setting for SettlementAddress {
+    const NAME: &str = "visa_settlement";
+}
+
+pub(crate) fn address(db: &Connection) -> Result<Option<Addr>> {
+    Ok(SettlementAddress::load(db)?.0)
+}
+
+/// What a purchase's settlements hold or have paid.
+#[derive(Default)]
+pub(super) struct Carried {
+    pub amount: Usdc,
+    pub is_open: bool,
+    pub tx: Option<B256>,
+}
+
+pub(super) fn carried(db: &Connection, purchase: &Purchase) -> Result<Carried> {
+    let mut carried = Carried::default();
+    for id in &purchase.settlements {
+        let transfer = Payment::load(db, *id)?;
+        carried.amount += transfer.detail.moved.unwrap_or_default();
+        carried.is_open |= transfer.state.is_open();
+        carried.tx = transfer.detail.tx.or(carried.tx);
+    }
+    Ok(carried)
+}
+
+/// A stopped card settles nothing. `entry` is on disk already.
+pub(super) fn start(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    mut entry: Entry,
+    payee: Addr,
+    due: Usdc,
+) -> Result<Entry> {
+    let case = Case::of(tx, engine, &entry.payment)?;
+    let mut transfer = case.draft(PaymentKind::Settlement, &entry.payment.network)?;
+    (transfer.to, transfer.fee) = (Some(payee), engine.link(&transfer.network)?.expected_fee());
+    let (detail, purchase) = (&mut transfer.detail, &entry.payment.detail);
+    (detail.rail, detail.moved, detail.settles) =
+        (Some(Rail::Transfer), Some(due), Some(entry.payment.id));
+    (detail.funding, detail.approval) = (purchase.funding, purchase.approval);
+
+    let active = case.family.lineage.check_active(case.now).map_err(Error::from);
+    let grant = match active.and_then(|()| case.grant(&transfer)) {
+        Err(Error::Refused(cause)) => {
+            if case.family.lineage.status(case.now) == CardStatus::Active {
+                freeze(tx, case.family.card().clone())?;
+            }
+            let stuck = entry.purchase.stuck.get_or_insert_with(|| stuck(cause));
+            entry.payment.detail.problem = Some(stuck.clone());
+            return entry.save(tx).map(|()| entry);
+        }
+        grant => grant?,
+    };
+    let legs = legs(&case, &transfer, &grant, transfer.fee)?;
+    books::reserve(tx, &mut transfer, legs, case.now)?;
+    transfer.file_under(tx, case.family.ids())?;
+    rails::drive(tx, engine, &transfer);
+    entry.purchase.settlements.push(transfer.id);
+    entry.purchase.stuck = None;
+    entry.book(tx, engine)
+}
+
+pub(crate) fn legs(
+    case: &Case<'_>,
+    transfer: &Payment,
+    grant: &Grant,
+    fee: Usdc,
+) -> Result<Vec<Leg>> {
+    let tallies = [case.budgets(transfer), case.draws(grant)?].concat();
+    let visa_tally = settled_by(case.db, transfer)?.purchase.visa_tally;
+    let charged = tallies.iter().copied().chain(visa_tally).collect();
+    Ok(vec![
+        Leg::new(Part::Charge, transfer.detail.moved.unwrap_or_default(), charged),
+        Leg::new(Part::Fee, fee, tallies),
+    ])
+}
+
+/// One that did not land gives its hold back to the purchase, and freezes the card.
+pub(crate) fn closed(tx: &Tx<'_>, engine: &Arc<Engine>, transfer: &Payment) -> Result<()> {
+    let mut entry = settled_by(tx, transfer)?;
+    if !transfer.state.is_paid() {
+        let never_landed = || Refusal::new(Code::Unavailable, "The transfer did not land in time.");
+        entry.purchase.settlements.retain(|id| *id != transfer.id);
+        entry.purchase.stuck =
+            Some(stuck(transfer.detail.problem.clone().unwrap_or_else(never_landed)));
+        freeze(tx, Card::load(tx, transfer.card.ok_or(Error::Damaged("payment"))?)?)?;
+    }
+    entry.book(tx, engine).map(drop)
+}
+
+fn settled_by(db: &Connection, transfer: &Payment) -> Result<Entry> {
+    Entry::of(Payment::load(db, transfer.detail.settles.ok_or(Error::Damaged("settlement"))?)?)
+}
+
+fn freeze(tx: &Tx<'_>, card: Card) -> Result<()> {
+    Card { status: card.status.max(CardStatus::Frozen), ..card }.save(tx)
+}
+
+fn stuck(cause: Refusal) -> Refusal {
+    Refusal::new(cause.code, format!("The capture is not settled, so it stays held. {cause}"))
+}

@@ -1,0 +1,207 @@
+//! Makes Visas follow their cards, and finds what no webhook brought.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use purser_core::decide::CardStatus;
+use purser_core::{Code, PaymentState, Refusal, UnixTime, words};
+use purser_stripe::CardStatus as VisaStatus;
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::{booking, controls, order};
+use crate::engine::Engine;
+use crate::family::Family;
+use crate::store::Tx;
+use crate::store::payments::Payment;
+use crate::store::settings::Setting;
+use crate::store::visas::Visa;
+use crate::{Error, Result};
+
+/// A busy wallet changes all the time, and is looked at no more often than this.
+const SETTLING_TIME: Duration = Duration::from_millis(200);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const ORDER_POLL: Duration = Duration::from_secs(2);
+const ACTIVE_POLL: Duration = Duration::from_secs(10);
+const OPEN_POLL: Duration = Duration::from_secs(60);
+const IDLE_POLL: Duration = Duration::from_secs(15 * 60);
+/// New objects reach the issuer's lists late, so each look starts this far back.
+const OVERLAP_SECS: u64 = 300;
+
+/// The issuer's time of the newest object that has been booked from its lists.
+#[derive(Serialize, Deserialize)]
+struct Cursor(UnixTime);
+
+impl Setting for Cursor {
+    const NAME: &str = "visa_cursor";
+}
+
+pub(super) fn look_from(tx: &Tx<'_>, linked_at: UnixTime) -> Result<()> {
+    if Visa::any(tx)?.is_none() { Cursor(linked_at).save(tx) } else { Ok(()) }
+}
+
+pub(super) fn start(engine: &Arc<Engine>) {
+    engine.visa.upkeep.call_once(|| engine.spawn(keep_up(Arc::clone(engine))));
+}
+
+async fn keep_up(engine: Arc<Engine>) {
+    let (mut changes, mut next_look, mut retry) =
+        (engine.store.changes(), Instant::now(), FIRST_RETRY);
+    loop {
+        changes.mark_unchanged();
+        let outcome = pass(&engine, &mut next_look).await;
+        let problem = match &outcome {
+            Ok(Pass { stuck: 0, .. }) => None,
+            Ok(Pass { stuck, .. }) => Some(format!(
+                "{} could not be settled. Unfreeze the card to try again, or remove the settlement address.",
+                words::counted(*stuck, "simulated Visa purchase")
+            )),
+            Err(error) => Some(format!("The simulated Visa is not up to date, because {error}.")),
+        };
+        if std::mem::replace(&mut *engine.visa.problem.lock(), problem.clone()) != problem {
+            engine.store.announce_change();
+        }
+        match outcome {
+            Ok(Pass { wake_at, .. }) => {
+                retry = FIRST_RETRY;
+                let _ = tokio::time::timeout_at(wake_at, changes.changed()).await;
+                tokio::time::sleep(SETTLING_TIME).await;
+            }
+            Err(_) => {
+                tokio::time::sleep(retry).await;
+                retry = (retry * 2).min(OPEN_POLL);
+            }
+        }
+    }
+}
+
+struct Pass {
+    wake_at: Instant,
+    stuck: u64,
+}
+
+async fn pass(engine: &Arc<Engine>, next_look: &mut Instant) -> Result<Pass> {
+    if engine.store.read_once(Visa::any)?.is_none() {
+        return Ok(Pass { wake_at: Instant::now() + IDLE_POLL, stuck: 0 });
+    }
+    // No failure here may keep another Visa active, or a purchase out of the books.
+    let mut aligned = Ok(());
+    for visa in engine.store.read(|db| Visa::unsettled(db, engine.now()))? {
+        aligned = aligned.and(controls::align(engine, visa.card).await);
+    }
+    let stuck = retry_settlements(engine).await?;
+    if *next_look <= Instant::now() {
+        catch_up(engine).await?;
+        *next_look = Instant::now() + IDLE_POLL;
+    }
+    aligned?;
+
+    let now = engine.now();
+    let (visas, open) =
+        engine.store.read(|db| Ok((Visa::unsettled(db, now)?, open_purchases(db)?)))?;
+    let mut purchases = open
+        .iter()
+        .filter(|payment| is_new(engine, payment))
+        .filter_map(|payment| payment.detail.visa.as_ref());
+    let pace = if purchases.any(|order| order.is_ordered && !order.authorized().is_zero()) {
+        ORDER_POLL
+    } else if visas
+        .iter()
+        .any(|visa| visa.controls.is_none_or(|told| told.status == VisaStatus::Active))
+    {
+        ACTIVE_POLL
+    } else if open.is_empty() {
+        IDLE_POLL
+    } else {
+        OPEN_POLL
+    };
+    *next_look = (*next_look).min(Instant::now() + pace);
+    let closing =
+        visas.iter().filter(|visa| visa.open_until > now).map(|visa| visa.open_until - now);
+    let closing = closing.map(|seconds| Instant::now() + Duration::from_secs(seconds));
+    Ok(Pass { wake_at: closing.fold(*next_look, Instant::min), stuck })
+}
+
+fn open_purchases(db: &Connection) -> Result<Vec<Payment>> {
+    Payment::in_state(db, PaymentState::Authorized)
+}
+
+/// Settles again once the owner has unfrozen the card. Gives how many purchases still wait for that.
+async fn retry_settlements(engine: &Arc<Engine>) -> Result<u64> {
+    let mut waiting = 0;
+    for payment in engine.store.read(open_purchases)? {
+        let is_stuck =
+            payment.detail.visa.as_ref().is_some_and(|purchase| purchase.stuck.is_some());
+        let Some(card) = payment.card.filter(|_| is_stuck) else { continue };
+        let now = engine.now();
+        if engine.store.read(|db| Family::load(db, card, now))?.lineage.status(now)
+            == CardStatus::Active
+        {
+            engine
+                .write(move |tx, engine| {
+                    booking::review(tx, engine, Payment::load(tx, payment.id)?)
+                })
+                .await?;
+        } else {
+            waiting += 1;
+        }
+    }
+    Ok(waiting)
+}
+
+/// Books all that is new in the issuer's lists. Gives the ids of the authorizations in them.
+pub(super) async fn read_lists(engine: &Arc<Engine>) -> Result<Vec<String>> {
+    let issuer = engine.visa.issuer()?;
+    let client = issuer.client().await?;
+    let Cursor(cursor) =
+        engine.store.read_once(Cursor::find)?.ok_or(Error::Damaged("Visa cursor"))?;
+    let since = cursor.saturating_sub(OVERLAP_SECS);
+    let (authorizations, transactions) =
+        tokio::try_join!(client.authorizations_since(since), client.transactions_since(since))?;
+    let booked = engine.write(move |tx, engine| {
+        authorizations.iter().try_for_each(|seen| booking::observe(tx, engine, seen))?;
+        transactions.iter().try_for_each(|seen| booking::record(tx, engine, seen))?;
+        let times = authorizations.iter().map(|seen| seen.created);
+        let newest = times.chain(transactions.iter().map(|seen| seen.created)).max();
+        newest
+            .filter(|newest| *newest > cursor)
+            .map_or(Ok(()), |newest| Cursor(newest).save(tx))?;
+        Ok(authorizations.into_iter().map(|seen| seen.id).collect())
+    });
+    booked.await
+}
+
+/// Reads the lists, asks after open purchases that are too old for them, and finishes orders.
+async fn catch_up(engine: &Arc<Engine>) -> Result<()> {
+    let (issuer, listed) = (engine.visa.issuer()?, read_lists(engine).await?);
+    for payment in engine.store.read(open_purchases)? {
+        let (id, is_new, card) = (payment.id, is_new(engine, &payment), payment.card);
+        let purchase = booking::Entry::of(payment)?.purchase;
+        let Some(card) = card.filter(|_| !purchase.authorized().is_zero()) else { continue };
+        let mut visa = engine.store.read_once(|db| Visa::of_card(db, card))?;
+        if let Some(unlisted) = purchase.authorization.as_ref().filter(|own| !listed.contains(own))
+        {
+            match issuer.client().await?.authorization(unlisted).await {
+                Err(purser_stripe::Error::Missing) => visa = visa.filter(|_| is_new),
+                seen => {
+                    let seen = seen?;
+                    engine.write(move |tx, engine| booking::observe(tx, engine, &seen)).await?;
+                }
+            }
+        }
+        match visa {
+            Some(visa) if purchase.is_ordered => order::resume(engine, id, &visa).await?,
+            Some(_) => {}
+            None => {
+                let why = Refusal::new(Code::Unavailable, "The issuer has no record of it.");
+                engine.write(move |tx, engine| order::void(tx, engine, id, why)).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn is_new(engine: &Engine, payment: &Payment) -> bool {
+    payment.detail.steps.last().is_some_and(|(_, since)| engine.now() < since + OVERLAP_SECS)
+}

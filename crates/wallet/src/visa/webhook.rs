@@ -1,0 +1,104 @@
+//! The issuer's events. A request is answered from one local write, with no call to anyone.
+
+use std::sync::Arc;
+
+use purser_core::{Code, Refusal, Usdc};
+use purser_stripe::Authorization;
+use purser_stripe::webhook::{self, Event};
+use serde_json::{Value, json};
+
+use super::booking::{self, Entry};
+use super::purchase::{Answer, Standing};
+use crate::case::Case;
+use crate::engine::Engine;
+use crate::store::Tx;
+use crate::store::payments::Part;
+use crate::store::visas::{self, Visa};
+use crate::{Error, Result, books, clock};
+
+pub const PATH: &str = "/stripe/webhook";
+
+/// Gives the body of the answer.
+pub(crate) async fn receive(engine: &Arc<Engine>, signature: &str, body: &[u8]) -> Result<Value> {
+    let issuer = engine.visa.issuer()?;
+    let secret = issuer.webhook_secret.get().ok_or_else(|| {
+        Error::refused(Code::NoFiatCard, "Purser has no webhook secret to check this against.")
+    })?;
+    let event = webhook::read(secret, signature, body, clock::local_time())
+        .map_err(|rejection| Refusal::new(Code::InvalidRequest, rejection.to_string()))?;
+    match event {
+        Event::Request { event_id, authorization } => {
+            let verdict =
+                engine.write(move |tx, engine| decide(tx, engine, event_id, &authorization));
+            // An error status could count as approval, so a fault is a decline.
+            return Ok(match verdict.await.unwrap_or_else(|error| Some(error.into())) {
+                None => json!({ "approved": true }),
+                Some(refusal) => json!({
+                    "approved": false,
+                    "metadata": { "purser_code": refusal.code, "purser_message": refusal.message },
+                }),
+            });
+        }
+        Event::Authorization(seen) => {
+            engine.write(move |tx, engine| booking::observe(tx, engine, &seen)).await?;
+        }
+        Event::Transaction(seen) => {
+            engine.write(move |tx, engine| booking::record(tx, engine, &seen)).await?;
+        }
+        Event::Other => {}
+    }
+    Ok(json!({ "received": true }))
+}
+
+/// Gives why it is declined, or holds the amount.
+fn decide(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    event: String,
+    request: &Authorization,
+) -> Result<Option<Refusal>> {
+    let visa = Visa::by_issuer_id(tx, &request.card)?
+        .ok_or_else(|| Error::refused(Code::NoFiatCard, "This Visa belongs to no card here."))?;
+    let pending = request.pending_request.as_ref().filter(|pending| pending.currency == "usd");
+    let amount = pending
+        .ok_or_else(|| Refusal::invalid("pending_request", "is not in US dollars"))?
+        .amount
+        .usdc();
+    let stopped =
+        Case::open(tx, engine, visa.card)?.family.lineage.check_active(engine.now()).err();
+    let closed = (visa.open_until <= engine.now()).then(booking::inactive);
+    if amount.is_zero() && visas::purchase(tx, &request.id)?.is_none() {
+        return Ok(stopped.or(closed));
+    }
+
+    let mut entry =
+        Entry::find_or_start(tx, engine, &visa, &request.id, &request.merchant_data, amount)?;
+    let (purchase, index) = (&entry.purchase, request.request_history.len());
+    if let Some(answer) = purchase.answers.get(&event) {
+        return Ok(answer.verdict.clone().err());
+    }
+    if purchase
+        .standing
+        .is_some_and(|standing| index < standing.requests || standing == Standing::VOID)
+    {
+        return Ok(Some(Refusal::new(Code::Unavailable, "The issuer has decided this already.")));
+    }
+    let is_first = index == 0;
+    let verdict = if is_first && purchase.awaits_issuer() {
+        // `fiat_pay` has judged it and holds it.
+        stopped.map_or(Ok(Usdc::ZERO), Err)
+    } else if entry.payment.detail.approval.is_some() {
+        Err(Refusal::new(Code::PerTxExceeded, "The owner approved this purchase for less."))
+    } else {
+        // An increment is judged with the rest of its purchase, as one payment and one use.
+        let charges = entry.payment.detail.legs.iter().filter(|leg| leg.part == Part::Charge);
+        let total = charges.map(|leg| leg.amount).sum::<Usdc>() + amount;
+        books::restate(tx, &mut entry.payment, Vec::new())?;
+        entry.objection(tx, engine, total)?.or(closed.filter(|_| is_first)).map_or(Ok(amount), Err)
+    };
+    let refusal = verdict.clone().err();
+    entry.purchase.authorization = Some(request.id.clone());
+    entry.purchase.answers.insert(event, Answer { index, verdict });
+    entry.purchase.declined.clone_from(&refusal);
+    entry.book(tx, engine).map(|_| refusal)
+}
