@@ -28,6 +28,7 @@ pub async fn call(
     match request {
         Request::Wallet(command) => return shell.run(*command, Surface::Window).await,
         Request::Startup => return Ok(json!(shell.startup())),
+        Request::Chore(chore) => return crate::chores::run(&shell, chore).await,
         Request::Recover(recovery) => shell.recover(recovery),
         Request::BuiltInNetworks => return Ok(json!(purser_service::built_in_networks())),
         Request::OpenLink(link) => links::open(&shell, link).await?,
@@ -42,9 +43,11 @@ pub async fn call(
 fn is_for_approvals(request: &Request) -> bool {
     match request {
         Request::Startup | Request::CloseWindow => true,
-        Request::Recover(_) | Request::BuiltInNetworks | Request::OpenLink(_) | Request::Quit => {
-            false
-        }
+        Request::Chore(_)
+        | Request::Recover(_)
+        | Request::BuiltInNetworks
+        | Request::OpenLink(_)
+        | Request::Quit => false,
         Request::Wallet(command) => match command.as_ref() {
             Command::Prepare(proposal) => matches!(**proposal, Proposal::Approve { .. }),
             Command::Status

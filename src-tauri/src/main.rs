@@ -3,16 +3,21 @@
 #![cfg_attr(not(debug_assertions), windows_subsystem = "windows")]
 
 mod action;
+mod chores;
 mod consent;
 mod ipc;
 mod links;
+mod login;
 mod menu;
 mod news;
 mod notification;
 mod phone;
+mod placement;
+mod preferences;
 mod probe;
 #[path = "../../ui/src/protocol.rs"]
 mod protocol;
+mod reminders;
 #[path = "../../ui/src/route.rs"]
 mod route;
 mod shell;
@@ -21,12 +26,16 @@ mod tray;
 mod windows;
 mod wording;
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use clap::Parser;
 use purser_service::{Config, Instance, StartError};
 use tauri::async_runtime::{block_on, spawn};
 use tauri::{Manager, RunEvent};
 
+use crate::chores::Launch;
+use crate::preferences::Memory;
 use crate::route::Route;
 use crate::shell::Shell;
 
@@ -37,20 +46,33 @@ struct Arguments {
     /// The port on 127.0.0.1 where agents connect; 0 picks a free one
     #[arg(long, env = "PURSER_PORT", default_value_t = Config::default().port)]
     port: u16,
+    /// The data folder, in place of PURSER_HOME
+    #[arg(long, value_name = "FOLDER")]
+    home: Option<PathBuf>,
+    /// Start in the tray, and open the window only if there is no tray or the wallet needs you
+    #[arg(long)]
+    background: bool,
 }
 
 fn main() -> Result<()> {
     #[cfg(target_os = "linux")]
     avoid_blank_windows();
-    let Arguments { port } = Arguments::parse();
-    purser_service::init_logging();
+    let arguments = Arguments::parse();
     purser_service::forbid_core_dumps();
     // A desktop launch has no terminal to print to.
-    run(port).inspect_err(|error| notification::say_before_exit(&format!("{error:#}")))
+    run(arguments).inspect_err(|error| notification::say_before_exit(&format!("{error:#}")))
 }
 
-fn run(port: u16) -> Result<()> {
-    let home = purser_service::default_home()?;
+fn run(Arguments { port, home, background }: Arguments) -> Result<()> {
+    let home = match home {
+        Some(home) => std::path::absolute(home)?,
+        None => purser_service::default_home()?,
+    };
+    purser_service::init_logging_in(&home);
+    #[cfg(windows)]
+    if let Err(error) = login::register_app_id() {
+        tracing::warn!(%error, "notifications may not appear");
+    }
     let claim = block_on(Instance::claim(&home));
     if matches!(claim, Err(StartError::AlreadyRunning)) {
         anyhow::ensure!(
@@ -64,20 +86,28 @@ fn run(port: u16) -> Result<()> {
 
     let app = tauri::Builder::default()
         .invoke_handler(tauri::generate_handler![ipc::call])
+        .manage(Memory::load(&home))
+        .manage(Launch { port, home })
         .on_window_event(windows::on_event)
         .setup(move |app| {
             let (shell, recoveries) = Shell::new(app.handle().clone());
             app.manage(shell.clone());
-            windows::open(&shell, &Route::Home);
+            if background {
+                spawn(windows::open_unless_in_tray(shell.clone()));
+            } else {
+                windows::open(&shell, &Route::Home);
+            }
+            spawn(reminders::keep_watch(shell.clone()));
             spawn(startup::run(shell, claim, port, recoveries));
             Ok(())
         })
         .build(tauri::generate_context!())?;
-    app.run(|_app, event| match event {
+    app.run(|app, event| match event {
         // The last window closed. Cards go on working until the owner quits.
         RunEvent::ExitRequested { code: None, api, .. } => api.prevent_exit(),
+        RunEvent::ExitRequested { .. } => placement::remember(app),
         #[cfg(target_os = "macos")]
-        RunEvent::Reopen { .. } => windows::raise(&_app.state::<Shell>()),
+        RunEvent::Reopen { .. } => windows::raise(&app.state::<Shell>()),
         _ => {}
     });
     Ok(())

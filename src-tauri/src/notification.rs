@@ -164,6 +164,16 @@ pub fn say(message: &str) {
     spawn_blocking(move || say_before_exit(&message));
 }
 
+/// News that needs no answer, and that the window shows too.
+pub fn remind(summary: &str, lines: &[String]) {
+    let notification = plain(summary, &lines.join("\n"));
+    spawn_blocking(move || {
+        if let Err(error) = notification.show() {
+            tracing::warn!(%error, "could not notify");
+        }
+    });
+}
+
 /// As [`say`], and waits until the message is delivered.
 pub fn say_before_exit(message: &str) {
     if let Err(error) = plain("Purser", &text::visible(message)).show() {
@@ -174,6 +184,8 @@ pub fn say_before_exit(message: &str) {
 fn plain(summary: &str, body: &str) -> Notification {
     let mut notification = Notification::new();
     notification.appname("Purser").icon("purser-desktop").summary(summary);
+    #[cfg(windows)]
+    notification.app_id(crate::login::APP_ID);
     if cfg!(target_os = "linux") {
         // The server reads the body as markup.
         notification.body(&body.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));

@@ -113,16 +113,16 @@ async fn follow(shell: &Shell, mut changes: watch::Receiver<()>) {
         .ok();
     let mut notifier = Notifier::new(shell.clone());
     let mut consents = ConsentWatch::default();
-    let mut news = None;
+    let (mut news, mut cards) = (None, Vec::<CardView>::new());
     loop {
         let began = Instant::now();
         changes.mark_unchanged();
         match read(shell).await {
-            Ok((status, approvals, cards)) => {
+            Ok((status, approvals)) => {
                 // Ids start afresh in each wallet, so nothing drawn for one may stay for the next.
                 if !shell.shows(&status) {
                     (notifier, consents) = (Notifier::new(shell.clone()), ConsentWatch::default());
-                    news = Some(News::new(&status));
+                    (news, cards) = (Some(News::new(&status)), Vec::new());
                     tray.iter_mut().for_each(|tray| tray.start_afresh(status.play_money));
                     windows::close_questions(shell);
                     shell.set_shown(&status);
@@ -130,12 +130,19 @@ async fn follow(shell: &Shell, mut changes: watch::Receiver<()>) {
                 news.iter_mut().for_each(|news| news.update(shell, &status));
                 notifier.update(&approvals);
                 if let Some(tray) = &mut tray {
-                    tray.update(&approvals, &cards, crate::phone::row(shell).await);
+                    // Many cards are slow to read, so a request is drawn beside the last ones first.
+                    let phone = crate::phone::row(shell).await;
+                    if !cards.is_empty() {
+                        tray.update(&approvals, &cards, phone.clone());
+                    }
+                    cards = shell.read(Command::Cards).await.unwrap_or(cards);
+                    tray.update(&approvals, &cards, phone);
                 }
             }
             Err(refusal) => tracing::warn!(%refusal, "could not read the wallet"),
         }
         consents.update(shell).await;
+        crate::reminders::look_soon();
         windows::announce_change(shell);
         sleep((began.elapsed() * PAUSE_PER_WORK).clamp(MIN_PAUSE, MAX_PAUSE)).await;
 
@@ -147,7 +154,7 @@ async fn follow(shell: &Shell, mut changes: watch::Receiver<()>) {
     }
 }
 
-async fn read(shell: &Shell) -> Result<(WalletStatus, Vec<Approval>, Vec<CardView>), Refusal> {
+async fn read(shell: &Shell) -> Result<(WalletStatus, Vec<Approval>), Refusal> {
     let status = shell.read(Command::Status).await?;
-    Ok((status, shell.read(Command::Approvals).await?, shell.read(Command::Cards).await?))
+    Ok((status, shell.read(Command::Approvals).await?))
 }

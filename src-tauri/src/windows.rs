@@ -1,12 +1,14 @@
 //! Windows are made when needed and destroyed on close, since each costs a web process.
 
+use std::time::Duration;
+
 use tauri::async_runtime::spawn;
 use tauri::{Manager, Url, WebviewUrl, WebviewWindow, WebviewWindowBuilder, Window, WindowEvent};
 
 use crate::protocol::{CHANGED_EVENT, Startup};
 use crate::route::Route;
 use crate::shell::Shell;
-use crate::{notification, tray};
+use crate::{notification, placement, tray};
 
 pub const MAIN: &str = "main";
 pub const CONSENT: &str = "consent";
@@ -35,6 +37,19 @@ pub fn raise(shell: &Shell) {
     if shell.app.get_webview_window(MAIN).is_none_or(|window| bring_forward(&window).is_err()) {
         open(shell, &Route::Home);
     }
+}
+
+/// For a start at login, when the panel and the keychain may still be starting too.
+pub async fn open_unless_in_tray(shell: Shell) {
+    const LOOKS: u32 = 20;
+    for _ in 0..LOOKS {
+        match shell.startup() {
+            Startup::Stopped { .. } => break,
+            Startup::Ready if tray::is_visible(&shell).await => return,
+            _ => tokio::time::sleep(Duration::from_millis(500)).await,
+        }
+    }
+    raise(&shell);
 }
 
 /// Opens the approval window unasked, and leaves alone one that the owner may be reading.
@@ -73,17 +88,22 @@ fn bring_forward(window: &WebviewWindow) -> tauri::Result<()> {
 
 fn create(shell: &Shell, label: &str, route: &Route) -> tauri::Result<()> {
     let page = WebviewUrl::App(format!("index.html{route}").into());
-    let window =
-        WebviewWindowBuilder::new(&shell.app, label, page).on_navigation(is_own_page).center();
+    let window = WebviewWindowBuilder::new(&shell.app, label, page).on_navigation(is_own_page);
     let window = match label {
-        MAIN => window.title("Purser").inner_size(1080.0, 760.0).min_inner_size(480.0, 480.0),
-        CONSENT => {
-            window.title("Purser sign-in").inner_size(620.0, 720.0).min_inner_size(420.0, 480.0)
-        }
+        MAIN => placement::restore(
+            &shell.app,
+            window.title("Purser").inner_size(1080.0, 760.0).min_inner_size(480.0, 400.0),
+        ),
+        CONSENT => window
+            .title("Purser sign-in")
+            .inner_size(620.0, 720.0)
+            .min_inner_size(420.0, 400.0)
+            .center(),
         _ => window
             .title("Purser approval")
             .inner_size(460.0, 640.0)
             .min_inner_size(380.0, 420.0)
+            .center()
             .always_on_top(true),
     };
     window.prevent_overflow().build().map(drop)
@@ -98,6 +118,7 @@ pub fn on_event(window: &Window, event: &WindowEvent) {
         && window.label() == MAIN
     {
         api.prevent_close();
+        placement::remember(window.app_handle());
         spawn(close_main(window.clone()));
     }
 }

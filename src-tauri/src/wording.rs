@@ -24,6 +24,7 @@ pub fn headline(request: &Approval) -> String {
 
 pub fn payee(request: &Approval) -> String {
     let standing = match (request.payee.changed_from, request.payee.payments) {
+        _ if !request.payee.look_alikes.is_empty() => "a look-alike of a payee that you know",
         (Some(_), _) => "payee has changed",
         (None, 0) => "new payee",
         (None, _) => "paid before",

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use purser_core::command::Command;
+use purser_core::ledger::{ExportFormat, LedgerQuery};
 use purser_core::wallets::Deposit;
 use purser_core::{PaymentId, PaymentKind};
 use serde::{Deserialize, Serialize};
@@ -49,8 +50,40 @@ pub enum Request {
     /// Answered with a `Vec<NetworkView>`, even while no wallet is open.
     BuiltInNetworks,
     OpenLink(Link),
+    Chore(Chore),
     CloseWindow,
     Quit,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Chore {
+    /// Answered with [`Preferences`], as is a change.
+    Preferences,
+    Prefer(Preference, bool),
+    /// Answered with [`Exported`].
+    Export(Box<LedgerQuery>, ExportFormat),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Preference {
+    StartAtLogin,
+    DailySummary,
+    HideGuide,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Preferences {
+    pub on: Vec<Preference>,
+    /// The log's path.
+    pub log: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Exported {
+    pub path: String,
+    pub payments: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

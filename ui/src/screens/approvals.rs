@@ -6,6 +6,7 @@ use purser_core::command::{Command, Proposal};
 use purser_core::view::{Approval, PaymentView};
 use purser_core::{Code, Status, text, words};
 
+use super::attention::LapsedList;
 use crate::format;
 use crate::protocol::{ARMING_DELAY, wish};
 use crate::route::Route;
@@ -16,7 +17,7 @@ use crate::widgets::{
 
 #[component]
 pub fn ApprovalsPage() -> impl IntoView {
-    view! { <PageHeader title="Approvals" /> <div class="approvals-page"><ApprovalQueue /></div> }
+    view! { <PageHeader title="Approvals" /> <div class="approvals-page"><ApprovalQueue /></div> <LapsedList /> }
 }
 
 #[component]
@@ -75,7 +76,8 @@ pub fn armed() -> Memo<bool> {
 #[component]
 fn Request(request: Approval) -> impl IntoView {
     let store = Store::get();
-    let Approval { payment_id, amount, needs_passphrase, lapses_at, .. } = request;
+    let Approval { payment_id, amount, needs_passphrase, .. } = request;
+    let lapses_at = request.lapses_at.saturating_sub_signed(request.clock_skew_secs);
     let (armed, allow_seller) = (armed(), RwSignal::new(false));
     let needs_phone = request.phone.as_ref().is_some_and(|part| part.is_required);
     let is_unlisted = request
@@ -118,6 +120,7 @@ fn Request(request: Approval) -> impl IntoView {
                         {move || format!("Lapses in {}.", words::roughly(lapses_at.saturating_sub(store.now.get())))}
                     </p>
                 </header>
+                {request.payee.look_alikes.iter().map(caution).collect_view()}
                 <ul class="banner warn reasons" aria-label="Why it asks">
                     {request.reasons.iter().map(reason).collect_view()}
                 </ul>
@@ -144,6 +147,12 @@ fn Request(request: Approval) -> impl IntoView {
 /// The second half of a double click would land on the next request.
 pub fn is_repeat(click: &ev::MouseEvent) -> bool {
     click.detail() > 1
+}
+
+fn caution(words: impl AsRef<str>) -> AnyView {
+    let words = text::visible(words.as_ref());
+    view! { <p class="banner bad look-alike"><Icon glyph=icon::ALERT /><span>{words}</span></p> }
+        .into_any()
 }
 
 fn payee_facts(request: &Approval) -> impl IntoView + use<> {

@@ -6,15 +6,20 @@ use purser_core::decide::CardStatus;
 use purser_core::view::{Approval, CardView, RiskLine, WalletStatus};
 use purser_core::{Usdc, text, words};
 
+use super::attention::{LapsedBanner, Warnings};
 use super::card::StillLive;
+use super::guide::Guide;
 use super::ledger::Payments;
 use super::wallet::NetworkBalances;
 use crate::format;
 use crate::route::{Route, WalletPage};
 use crate::store::{Cards, Store, Wallet, follow};
-use crate::widgets::{CardFace, Icon, PageHeader, SubcardTree, TryIt, WalletBadge, fact, icon};
+use crate::widgets::{
+    CardFace, Icon, PageHeader, SubcardTree, TryIt, WalletBadge, fact, icon, newest_few,
+};
 
 const RECENT_PAYMENTS: u32 = 5;
+const CARDS_AT_FIRST: usize = 12;
 
 #[component]
 pub fn HomePage() -> impl IntoView {
@@ -38,6 +43,9 @@ pub fn HomePage() -> impl IntoView {
         </PageHeader>
         <Problems />
         {move || waiting_banner(&wallet.waiting())}
+        <LapsedBanner />
+        <Warnings />
+        <Guide />
         {follow(wallet.status, |status| view! { <Figures status /> })}
         <NetworkBalances at_least=2 />
         {move || match is_new.get() {
@@ -168,9 +176,19 @@ fn CardShelf() -> impl IntoView {
         CardStatus::Expired => true,
         CardStatus::Revoked => !card.live_on_chain,
     };
+    let wanted = RwSignal::new(String::new());
     let roots = move |over: bool| {
-        Memo::new(move |_| cards.ids(|card| card.parent_id.is_none() && is_over(card) == over))
+        Memo::new(move |_| {
+            let wanted = wanted.read().trim().to_lowercase();
+            // A search finds sub-cards too.
+            let fits = |card: &CardView| match wanted.as_str() {
+                "" => card.parent_id.is_none(),
+                wanted => card.name.to_lowercase().contains(wanted),
+            };
+            cards.ids(|card| fits(card) && is_over(card) == over)
+        })
     };
+    let are_few = move || cards.0.read().as_ref().is_none_or(|all| all.len() <= CARDS_AT_FIRST);
     let (current, ended) = (roots(false), roots(true));
     let newest_active = Signal::derive(move || {
         let can_pay =
@@ -188,16 +206,22 @@ fn CardShelf() -> impl IntoView {
         }
     };
     view! {
-        <div class="section-header"><h2>"Cards"</h2><TryIt card=newest_active /></div>
+        <div class="section-header">
+            <h2>"Cards"</h2>
+            <input class="find-card" type="text" aria-label="Find a card" placeholder="Find a card" hidden=are_few bind:value=wanted />
+            <TryIt card=newest_active />
+        </div>
         <ul class="shelf">
-            <For each=move || current.get() key=String::clone children=slot />
+            {newest_few(current, CARDS_AT_FIRST, slot)}
             <li hidden=move || !current.read().is_empty()>
-                <a class="card-blank" href=Route::NewCard.to_string()>"No card can pay. Issue one"</a>
+                <a class="card-blank" href=Route::NewCard.to_string()>
+                    {move || if wanted.read().is_empty() { "No card can pay. Issue one" } else { "No such card. Issue one" }}
+                </a>
             </li>
         </ul>
         <details hidden=move || ended.read().is_empty()>
             <summary>{move || words::counted(ended.read().len() as u64, "ended card")}</summary>
-            <ul class="shelf"><For each=move || ended.get() key=String::clone children=slot /></ul>
+            <ul class="shelf">{newest_few(ended, CARDS_AT_FIRST, slot)}</ul>
         </details>
     }
 }

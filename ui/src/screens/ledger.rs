@@ -1,85 +1,96 @@
 //! Payments, newest first, a page at a time.
 
 use leptos::prelude::*;
-use purser_core::command::Command;
-use purser_core::view::{CardView, LedgerPage, PaymentView};
-use purser_core::{PaymentId, Status, text};
+use leptos::task::spawn_local;
+use purser_core::ledger::{ExportFormat, Found, LedgerCommand, LedgerQuery};
+use purser_core::view::PaymentView;
+use purser_core::{PaymentId, Status, text, words};
 
-use crate::format;
+use super::ledger_filters::{Filters, last_query};
+use super::spending::SpendingPanel;
+use crate::protocol::{Chore, Exported, Request};
 use crate::route::Route;
-use crate::store::{Cards, Store, follow};
-use crate::widgets::{Empty, PageHeader, icon, pill};
+use crate::store::{Store, follow};
+use crate::widgets::{Empty, Icon, PageHeader, icon, pill};
+use crate::{format, ipc};
 
 const PAGE_SIZE: u32 = 50;
 const MEMO_CHARS: usize = 80;
 
 #[component]
 pub fn LedgerScreen() -> impl IntoView {
-    let cards = Cards::get();
-    let chosen = RwSignal::new(String::new());
-    let option = move |id: String| {
-        let name = cards.find(&id).map(|card| text::visible(&card.name));
-        view! { <option value=id>{name}</option> }
+    let (store, accepted) = (Store::get(), RwSignal::new(last_query()));
+    let query = Memo::new(move |_| accepted.get());
+    let (exporting, saved) = (RwSignal::new(false), RwSignal::new(None));
+    let export = move |format| {
+        move |_| {
+            exporting.set(true);
+            let chore = Chore::Export(Box::new(query.get_untracked()), format);
+            spawn_local(async move {
+                match ipc::call::<Exported>(Request::Chore(chore)).await {
+                    Ok(file) => drop(saved.try_set(Some(file))),
+                    Err(refusal) => store.report(refusal),
+                }
+                exporting.try_set(false);
+            });
+        }
     };
-    let roots = move || cards.ids(|card: &CardView| card.parent_id.is_none());
-    let payments = move || {
-        let card = Some(chosen.get()).filter(|id| !id.is_empty());
-        view! { <Payments card page_size=PAGE_SIZE paged=true /> }
+    let saved_banner = |Exported { path, payments }| {
+        let words = format!("Saved {} as {path}", words::counted(payments, "payment"));
+        view! { <p class="banner good" role="status"><Icon glyph=icon::CHECK /><span>{words}</span></p> }
     };
     view! {
         <PageHeader title="Ledger">
             <div class="actions">
-                <select aria-label="Card" bind:value=chosen>
-                    <option value="">"All cards"</option>
-                    <For each=roots key=String::clone children=option />
-                </select>
+                <span class="hint" hidden=move || !exporting.get()>"Exporting…"</span>
+                <button disabled=exporting on:click=export(ExportFormat::Csv)>"Export CSV"</button>
+                <button disabled=exporting on:click=export(ExportFormat::Json)>"Export JSON"</button>
             </div>
         </PageHeader>
-        {payments}
+        {move || saved.get().map(saved_banner)}
+        <SpendingPanel query />
+        <Filters query=accepted />
+        {matching(query, PAGE_SIZE, true)}
     }
 }
 
 #[component]
 pub fn Payments(card: Option<String>, page_size: u32, paged: bool) -> impl IntoView {
+    let query = Memo::new(move |_| LedgerQuery { card: card.clone(), ..LedgerQuery::default() });
+    matching(query, page_size, paged)
+}
+
+fn matching(query: Memo<LedgerQuery>, limit: u32, paged: bool) -> impl IntoView {
     // The cursor of each page that was turned to; the first page has none.
     let cursors = RwSignal::new(Vec::<PaymentId>::new());
-    let page = Store::get().watch(move || Command::Ledger {
-        card: card.clone(),
-        cursor: cursors.read().last().copied(),
-        limit: page_size,
+    Effect::watch(move || query.track(), move |(), _, _| cursors.write().clear(), false);
+    let page = Store::get().watch(move || {
+        let cursor = cursors.read().last().copied();
+        LedgerCommand::Search { query: query.get(), cursor, limit }.into()
     });
-    follow(page, move |page: Memo<LedgerPage>| {
+    let is_filtered = move || LedgerQuery { card: None, ..query.get() } != LedgerQuery::default();
+    follow(page, move |page: Memo<Found>| {
         let older =
             move || page.read().next_cursor.filter(|next| cursors.read().last() != Some(next));
         let has_pages = move || paged && (older().is_some() || !cursors.read().is_empty());
-        let nothing_yet = || {
-            view! {
-                <Empty glyph=icon::LIST title="No payments yet">
-                    "Connect an agent to a card, and each payment appears here as it happens."
-                </Empty>
-            }
+        let nothing = move || {
+            let (title, advice) = if is_filtered() {
+                ("No payment matches", "Try fewer words, or clear the filters.")
+            } else {
+                (
+                    "No payments yet",
+                    "Connect an agent to a card, and each payment appears here as it happens.",
+                )
+            };
+            view! { <Empty glyph=icon::LIST title>{advice}</Empty> }
         };
         view! {
+            <p class="banner cold" role="status" hidden=move || !page.read().indexing>
+                "Purser is still indexing the ledger, so some matches may be missing for a moment."
+            </p>
             <div class="panel flush">
-                <Show when=move || !page.read().payments.is_empty() fallback=nothing_yet>
-                    <table class="ledger">
-                        <thead>
-                            <tr>
-                                <th>"Time"</th>
-                                <th>"Card"</th>
-                                <th>"Payee"</th>
-                                <th>"State"</th>
-                                <th class="number">"USDC"</th>
-                            </tr>
-                        </thead>
-                        <tbody>
-                            <For
-                                each=move || page.get().payments
-                                key=|it| (it.payment_id, format::finality(it), format::payment_status(it), it.amount, it.fee)
-                                children=row
-                            />
-                        </tbody>
-                    </table>
+                <Show when=move || !page.read().payments.is_empty() fallback=nothing>
+                    {table(Signal::derive(move || page.get().payments))}
                 </Show>
             </div>
             <footer class="actions" hidden=move || !has_pages()>
@@ -99,6 +110,29 @@ pub fn Payments(card: Option<String>, page_size: u32, paged: bool) -> impl IntoV
             </footer>
         }
     })
+}
+
+pub fn table(payments: Signal<Vec<PaymentView>>) -> impl IntoView {
+    view! {
+        <table class="ledger">
+            <thead>
+                <tr>
+                    <th>"Time"</th>
+                    <th>"Card"</th>
+                    <th>"Payee"</th>
+                    <th>"State"</th>
+                    <th class="number">"USDC"</th>
+                </tr>
+            </thead>
+            <tbody>
+                <For
+                    each=move || payments.get()
+                    key=|it| (it.payment_id, format::finality(it), format::payment_status(it), it.amount, it.fee)
+                    children=row
+                />
+            </tbody>
+        </table>
+    }
 }
 
 fn row(payment: PaymentView) -> impl IntoView {

@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 use purser_core::command::Command;
+use purser_core::ledger::{LedgerCommand, Step};
 use purser_core::view::PaymentView;
 use purser_core::{PaymentId, PaymentState, Rail, Status, text, words};
 
@@ -18,6 +19,7 @@ pub fn PaymentPage(id: PaymentId) -> impl IntoView {
         let has_content = Memo::new(move |_| payment.read().content.is_some());
         view! {
             {move || summary(payment.get())}
+            <Steps id />
             <OnChain payment />
             <Show when=move || has_content.get()>
                 <Content id first=payment.get_untracked() />
@@ -74,6 +76,20 @@ fn summary(payment: PaymentView) -> impl IntoView {
             </div>
             {payment.memo.as_deref().map(agent_text)}
             <dl class="facts">{rows}</dl>
+        </section>
+    }
+}
+
+#[component]
+fn Steps(id: PaymentId) -> impl IntoView {
+    let steps = Store::get().watch::<Vec<Step>>(move || LedgerCommand::Steps(id).into());
+    let line = |Step { state, at }| {
+        view! { <li><span>{state_words(state)}</span><small>{format::exact_moment(at)}</small></li> }
+    };
+    view! {
+        <section class="panel stack" hidden=move || steps.read().as_ref().is_none_or(Vec::is_empty)>
+            <h2>"Steps"</h2>
+            <ol class="steps">{move || steps.get().into_iter().flatten().map(line).collect_view()}</ol>
         </section>
     }
 }

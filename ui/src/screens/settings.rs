@@ -6,6 +6,7 @@ use purser_core::Refusal;
 use purser_core::command::{Command, Proposal};
 use purser_core::view::{KeyStoreKind, Limits, WalletStatus};
 
+use super::preferences::DesktopSettings;
 use crate::draft::{list, optional, typed};
 use crate::protocol::Request;
 use crate::route::Route;
@@ -20,6 +21,7 @@ pub fn SettingsPage(revoking: bool) -> impl IntoView {
     view! {
         <PageHeader title="Settings" />
         {follow(Wallet::get().status, sections)}
+        <DesktopSettings />
         <Stopping revoking />
     }
 }

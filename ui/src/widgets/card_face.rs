@@ -5,12 +5,13 @@ use purser_core::decide::CardStatus;
 use purser_core::view::CardView;
 use purser_core::{Usdc, text, words};
 
-use super::pill;
+use super::{newest_few, pill};
 use crate::format;
 use crate::route::Route;
 use crate::store::Cards;
 
 const COLOURS: usize = 5;
+const SUBCARDS_AT_FIRST: usize = 4;
 /// The meter turns amber once 80% is spent.
 const LOW_PERCENT: u64 = 20;
 
@@ -142,7 +143,7 @@ pub fn SubcardTree(parent: String) -> AnyView {
     view! {
         <Show when=move || !children.read().is_empty()>
             <ul class="tree" aria-label="Sub-cards">
-                <For each=move || children.get() key=String::clone children=branch />
+                {newest_few(children, SUBCARDS_AT_FIRST, branch)}
             </ul>
         </Show>
     }

@@ -2,6 +2,7 @@
 
 mod card_face;
 mod dialog;
+mod few;
 mod field;
 pub mod icon;
 mod outside_link;
@@ -18,6 +19,7 @@ use wasm_bindgen::prelude::*;
 
 pub use self::card_face::{CardFace, SubcardTree};
 pub use self::dialog::{Dialog, Question};
+pub use self::few::newest_few;
 pub use self::field::{Choice, FieldErrors, TextField, Toggle};
 pub use self::icon::Icon;
 pub use self::outside_link::OutsideLink;

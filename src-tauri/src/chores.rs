@@ -1,0 +1,80 @@
+//! What the main window asks of the desktop rather than of the wallet.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use purser_core::ledger::{ExportFormat, LedgerQuery};
+use purser_core::{Code, Refusal};
+use purser_service::export::Pages;
+use serde_json::{Value, json};
+use tauri::Manager;
+use tauri::async_runtime::{block_on, spawn_blocking};
+
+use crate::preferences::Memory;
+use crate::protocol::{Chore, Exported, Preference, Preferences};
+use crate::shell::Shell;
+use crate::{login, reminders};
+
+/// How this run was started, for the login entry to repeat.
+pub struct Launch {
+    pub port: u16,
+    pub home: PathBuf,
+}
+
+pub async fn run(shell: &Shell, chore: Chore) -> Result<Value, Refusal> {
+    let shell = shell.clone();
+    let done = spawn_blocking(move || match chore {
+        Chore::Preferences => Ok(json!(preferences(&shell))),
+        Chore::Prefer(preference, on) => {
+            prefer(&shell, preference, on).map(|()| json!(preferences(&shell)))
+        }
+        Chore::Export(query, format) => export(&shell, *query, format).map(|file| json!(file)),
+    });
+    let done = done.await.unwrap_or_else(|error| Err(error.into()));
+    done.map_err(|error| Refusal::new(Code::Unavailable, format!("{error:#}")))
+}
+
+fn preferences(shell: &Shell) -> Preferences {
+    let remembered = shell.app.state::<Memory>().get();
+    let all = [
+        (Preference::StartAtLogin, login::is_enabled()),
+        (Preference::DailySummary, remembered.daily_summary),
+        (Preference::HideGuide, remembered.hide_guide),
+    ];
+    let on = all.into_iter().filter_map(|(preference, on)| on.then_some(preference)).collect();
+    let log = purser_service::log_path(&shell.app.state::<Launch>().home);
+    Preferences { on, log: log.display().to_string() }
+}
+
+fn prefer(shell: &Shell, preference: Preference, on: bool) -> Result<()> {
+    let (memory, launch) = (shell.app.state::<Memory>(), shell.app.state::<Launch>());
+    match preference {
+        Preference::StartAtLogin => {
+            let changed =
+                if on { login::enable(launch.port, &launch.home) } else { login::disable() };
+            changed.context("Purser could not change what starts at login")?;
+        }
+        Preference::DailySummary => {
+            memory.change(|it| it.daily_summary = on);
+            reminders::look_soon();
+        }
+        Preference::HideGuide => memory.change(|it| it.hide_guide = on),
+    }
+    Ok(())
+}
+
+/// The window names no path. The file appears in Downloads once it is whole, and replaces none.
+fn export(shell: &Shell, query: LedgerQuery, format: ExportFormat) -> Result<Exported> {
+    let folder = dirs::download_dir().filter(|folder| folder.is_dir()).or_else(dirs::home_dir);
+    let folder = folder.context("There is no Downloads folder or home folder to save in")?;
+    let unusable = || format!("Purser could not save the ledger in {}", folder.display());
+    let mut file = tempfile::NamedTempFile::new_in(&folder).with_context(unusable)?;
+    let pages = Pages::new(async |command| shell.read(command).await, query, None);
+    let payments = block_on(pages.export(format, &mut file)).with_context(unusable)?;
+
+    let time = jiff::Zoned::now().strftime("%Y-%m-%d-%H%M%S");
+    let ending = if format == ExportFormat::Csv { "csv" } else { "json" };
+    let path = folder.join(format!("purser-ledger-{time}.{ending}"));
+    file.persist_noclobber(&path).with_context(unusable)?;
+    Ok(Exported { path: path.display().to_string(), payments })
+}
