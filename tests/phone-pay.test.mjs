@@ -125,7 +125,14 @@ test("two equal transfers never share one on the chain, even across a reorg", as
   await row(first.id, "confirmed");
 
   const later = await payFromPhone(second.id);
-  await chain.rpc("sandbox_reorg", 1);
+  // The sandbox also mines by the clock, so the transfer's block may not be the newest.
+  await until("the reorg", async () => {
+    await chain.rpc(
+      "sandbox_reorg",
+      await chain.client.getTransactionConfirmations({ hash: tx }).then(Number),
+    );
+    return !(await chain.rpc("eth_getTransactionReceipt", tx));
+  });
   await world.skip(1);
   await row(first.id, "pending");
   // The same nonce and bytes make the same transaction, now in a later block.
