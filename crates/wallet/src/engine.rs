@@ -133,7 +133,10 @@ impl Engine {
 
         reconcile::recall_open_payments(&engine)?;
         crate::visa::start(&engine)?;
-        engine.write(rails::resume_reserved).await?;
+        // A full disk must not keep the wallet from opening.
+        if let Err(error) = engine.write(rails::resume_reserved).await {
+            tracing::warn!("reserved payments stay until they lapse: {error}");
+        }
         phone::resume(&engine)?;
         engine.spawn(lifecycle::keep_deadlines(Arc::clone(&engine)));
         if engine.sandbox_url.is_none() {
