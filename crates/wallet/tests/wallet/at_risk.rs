@@ -1,5 +1,6 @@
 //! Bounded loss: whoever has a wallet's files, but not its passphrase, gets no more than "at risk".
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use purser_chain::contracts::enforcer;
@@ -32,12 +33,13 @@ async fn rob(world: &World, ring: &Keyring) -> Usdc {
             floats += amount;
         }
     }
-    let from_till = async || most(world, |amount| Some(pull(account, amount))).await;
+    let last = Cell::new(0);
+    let from_till = async || most(world, &last, |amount| Some(pull(account, amount))).await;
     from_till().await;
     for root in &ring.delegations {
         let under = async |call: &dyn Fn(Usdc) -> Execution| {
             for group in 0..groups(root) {
-                if most(world, |amount| ring.redemption(root, group, &call(amount))).await {
+                if most(world, &last, |amount| ring.redemption(root, group, &call(amount))).await {
                     return true;
                 }
             }
@@ -56,7 +58,8 @@ async fn rob(world: &World, ring: &Keyring) -> Usdc {
 }
 
 /// Sends `call` with the largest amount that the chain accepts. Gives false if it accepts none.
-async fn most(world: &World, call: impl Fn(Usdc) -> Option<Execution>) -> bool {
+/// The `last` such amount is tried first, as limits repeat.
+async fn most(world: &World, last: &Cell<u64>, call: impl Fn(Usdc) -> Option<Execution>) -> bool {
     let call = |atoms| call(Usdc::from_atoms(atoms));
     let accepts = async |atoms| match call(atoms) {
         Some(call) => world.chain.accepts(&call).await,
@@ -66,13 +69,13 @@ async fn most(world: &World, call: impl Fn(Usdc) -> Option<Execution>) -> bool {
         return false;
     }
     let (mut accepted, mut refused) = (1, world.chain.balance(world.account).await.atoms() + 1);
-    if refused > 1 && accepts(refused - 1).await {
-        accepted = refused - 1;
-    }
+    let mut guesses = [refused - 1, last.get(), last.get() + 1].into_iter();
     while accepted + 1 < refused {
-        let middle = accepted.midpoint(refused);
-        *if accepts(middle).await { &mut accepted } else { &mut refused } = middle;
+        let guess = guesses.find(|guess| (accepted + 1..refused).contains(guess));
+        let guess = guess.unwrap_or(accepted.midpoint(refused));
+        *if accepts(guess).await { &mut accepted } else { &mut refused } = guess;
     }
+    last.set(accepted);
     world.chain.send(&call(accepted).unwrap()).await
 }
 

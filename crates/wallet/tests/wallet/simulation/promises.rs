@@ -52,6 +52,7 @@ impl Simulation {
                 }
                 // Ever more seldom, or a slow machine would see each new signature lapse.
                 if started.elapsed() > next_skip {
+                    self.let_wallet_work().await;
                     next_skip = 2 * started.elapsed();
                     self.skip(LAPSE_SECS).await;
                     self.world.refresh().await;

@@ -13,12 +13,18 @@ use crate::support::lifetime;
 const KEYLESS_RETRY_SECS: u64 = 600;
 /// Issuing waits for a "revoke all" that may never land.
 const ISSUE_PATIENCE: Duration = Duration::from_millis(200);
+const LULL: Duration = Duration::from_millis(if cfg!(debug_assertions) { 15 } else { 3 });
+const MAX_REQUESTS_AWAITED: u64 = 20;
 
 impl Simulation {
     pub async fn step(&mut self) -> Checked {
         if !self.world.is_up().await {
             self.log.push("restart after a crash".to_owned());
             self.world.restart().await;
+        }
+        // Often the owner looks, which has the wallet read the chain and its time.
+        if self.random.one_in(2) {
+            let _ = self.world.attempt(json!("status")).await;
         }
         let card = self.random.index(self.cards.len());
         match self.random.within(0..=29) {
@@ -44,9 +50,25 @@ impl Simulation {
             _ => self.inject_fault().await,
         }
         // The next step finds the wallet's own work anywhere from not begun to done.
-        let pause = self.random.pick(&[0, 1, 4, 16]) * if cfg!(debug_assertions) { 10 } else { 1 };
-        tokio::time::sleep(Duration::from_millis(pause)).await;
+        if !self.random.one_in(3) {
+            self.let_wallet_work().await;
+        }
         Ok(())
+    }
+
+    /// Waits until no request has begun or ended for a moment, or else for a number of requests, so
+    /// that the wallet gets as far on a slow machine as on a fast one.
+    pub async fn let_wallet_work(&self) {
+        let (first, _) = self.world.front.traffic();
+        let mut seen = None;
+        loop {
+            let (begun, open) = self.world.front.traffic();
+            if (open == 0 && seen == Some(begun)) || begun > first + MAX_REQUESTS_AWAITED {
+                return;
+            }
+            seen = Some(begun).filter(|_| open == 0);
+            tokio::time::sleep(LULL).await;
+        }
     }
 
     pub async fn buy(&mut self, card: usize, order: Order, has_key: bool) -> Checked {

@@ -85,6 +85,8 @@ struct Plan {
     /// Whoever has seen a signature can use it later, whatever they answered.
     signed: Vec<Message>,
     sprung: u64,
+    begun: u64,
+    ended: u64,
 }
 
 struct Shared {
@@ -128,6 +130,12 @@ impl Front {
         self.shared.plan.lock().sprung
     }
 
+    /// How many requests have come, and how many of them are not answered yet.
+    pub fn traffic(&self) -> (u64, u64) {
+        let plan = self.shared.plan.lock();
+        (plan.begun, plan.begun - plan.ended)
+    }
+
     /// How many requests have carried signatures.
     pub fn signed(&self) -> usize {
         self.shared.plan.lock().signed.len()
@@ -156,8 +164,12 @@ async fn handle(
     headers.remove(header::CONTENT_LENGTH);
     let call = serde_json::from_slice(&body).unwrap_or_default();
     // In a task of its own, as a crash hangs up on it.
-    let answer =
-        tokio::spawn(async move { shared.answer(Message { method, uri, headers, call }).await });
+    let answer = tokio::spawn(async move {
+        shared.plan.lock().begun += 1;
+        let response = shared.answer(Message { method, uri, headers, call }).await;
+        shared.plan.lock().ended += 1;
+        response
+    });
     answer.await.unwrap_or_else(|_| StatusCode::BAD_GATEWAY.into_response())
 }
 
@@ -198,7 +210,10 @@ impl Shared {
             }
             Some(Fault::DenyIt) => return refuse(4_211, "simulation failed"),
             Some(Fault::LateReply) => tokio::time::sleep(Duration::from_millis(150)).await,
-            Some(Fault::CrashAfter) => self.process.crash().await,
+            // Unless the front was healed meanwhile.
+            Some(Fault::CrashAfter) if !self.plan.lock().traps.is_empty() => {
+                self.process.crash().await
+            }
             _ => {}
         }
         response
