@@ -266,7 +266,7 @@ impl Payment {
                 Json(&self.detail),
             ],
         )?;
-        tx.effects.borrow_mut().changed_payments.push(self.id);
+        tx.note_change(self.id);
         Ok(())
     }
 

@@ -47,12 +47,14 @@ pub(crate) async fn deliver(
         answer.as_ref().map_or(true, |response| response.status == 402 || response.status >= 500);
     let (content, host, payee) =
         (answer.ok().map(Content::from), purchase.request.host(), purchase.offer.to);
-    let kept = engine.write(move |tx, engine| {
+    let now = engine.now();
+    // The agent need not wait for the disk: marking the call answered syncs this too, moments later.
+    let kept = engine.store.write_unsynced(move |tx| {
         let mut payment = Payment::load(tx, id)?;
         content.map_or(Ok(()), |content| content.save(tx, id))?;
         match problem {
             None => sellers::record_delivery(tx, &host, payee)?,
-            Some(_) if is_sellers_fault => sellers::record_failure(tx, &host, engine.now())?,
+            Some(_) if is_sellers_fault => sellers::record_failure(tx, &host, now)?,
             Some(_) => {}
         }
         payment.detail.delivery =
