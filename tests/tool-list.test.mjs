@@ -10,7 +10,7 @@ import { startWorld } from "./support/world.mjs";
 /** What every provider's subset of JSON Schema has. */
 const KEYWORDS = ["type", "description", "properties", "required", "items", "enum"];
 const TYPES = ["object", "array", "string", "integer", "boolean"];
-const READ_ONLY = ["card", "card_credentials", "check_payment", "discover", "history"];
+const READ_ONLY = ["card", "check_payment", "discover", "history"];
 
 const source = (path) => readFileSync(new URL(`../${path}`, import.meta.url), "utf8");
 const [skill, manual] = [source("crates/connect/skill/SKILL.md"), source("docs/tools.md")];
