@@ -117,7 +117,7 @@ fn WithdrawForm(status: Memo<WalletStatus>) -> impl IntoView {
     let balance =
         move || status.read().networks.get(place.get()).map(|it| format::money(it.balance));
     view! {
-        <form class="panel setting" on:submit=review>
+        <form class="panel setting withdraw" on:submit=review>
             <div>
                 <h2>"On this network"</h2>
                 <p class="figure">{balance}<small>" USDC"</small></p>
