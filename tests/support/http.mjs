@@ -9,6 +9,8 @@ import { createServer } from "node:http";
  */
 export async function listen(scope, handler) {
   const server = createServer(handler).listen(0, "127.0.0.1");
+  // On a loaded machine, closing an idle connection races with the next request on it.
+  server.keepAliveTimeout = 0;
   await once(server, "listening");
   scope.after(() => {
     server.close();

@@ -96,6 +96,11 @@ impl Relayer {
         self.terms.lock().map_or(USUAL_FEE, |(_, terms)| terms.min_fee)
     }
 
+    /// The next call of [`Relayer::terms`] asks again.
+    pub fn forget_terms(&self) {
+        *self.terms.lock() = None;
+    }
+
     pub async fn terms(&self) -> Result<RelayerTerms, Error> {
         #[derive(Debug, Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -138,7 +143,7 @@ impl Relayer {
         if answer["success"] != true {
             let reason = answer["error"].as_str().unwrap_or("no reason given");
             // The relayer's terms may be what changed.
-            *self.terms.lock() = None;
+            self.forget_terms();
             return Err(Error::WouldRevert(text::excerpt(reason, MAX_REMOTE_CHARS)));
         }
         Ok(Quote {

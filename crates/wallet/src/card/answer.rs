@@ -143,11 +143,8 @@ fn tell(engine: &Arc<Engine>, payment: Payment, offset: u64) -> Result<PaymentVi
         let content =
             if payment.kind == PaymentKind::Fetch { Content::find(db, id)? } else { None };
 
-        let explorer =
-            engine.link(&payment.network).ok().and_then(|link| link.network.explorer.as_ref());
         let mut view = views::payment(db, payment)?;
-        view.explorer_url =
-            explorer.zip(view.tx).map(|(explorer, tx)| format!("{explorer}tx/{tx}"));
+        views::link_to_explorer(engine, &mut view);
         view.remaining_this_period =
             family.and_then(|family| family.lineage.remaining(now).this_period());
         view.message = view

@@ -148,7 +148,9 @@ impl CardHandle {
             before: request.cursor,
         };
         let limit = request.limit.unwrap_or(DEFAULT_HISTORY).clamp(1, MAX_HISTORY);
-        self.engine.store.read(|db| views::ledger(db, &filter, limit))
+        let mut page = self.engine.store.read(|db| views::ledger(db, &filter, limit))?;
+        page.payments.iter_mut().for_each(|payment| views::link_to_explorer(&self.engine, payment));
+        Ok(page)
     }
 }
 

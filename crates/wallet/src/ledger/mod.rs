@@ -38,7 +38,12 @@ impl Setting for LapsedSeen {
 pub(crate) async fn run(engine: &Arc<Engine>, command: LedgerCommand) -> Result<Value> {
     match command {
         LedgerCommand::Search { query, cursor, limit } => {
-            read(engine, move |db, engine| search::find(db, engine, &query, cursor, limit)).await
+            let found = read(engine, move |db, engine| {
+                let mut found = search::find(db, engine, &query, cursor, limit)?;
+                found.payments.iter_mut().for_each(|row| views::link_to_explorer(engine, row));
+                Ok(found)
+            });
+            found.await
         }
         LedgerCommand::Spending(query) => {
             read(engine, move |db, engine| spending::view(db, engine, &query)).await

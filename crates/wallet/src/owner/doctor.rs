@@ -98,6 +98,7 @@ async fn examine_network(engine: &Engine, link: &Link) -> Vec<Check> {
     let Ok(gas_key) = engine.gas_key().map(|key| key.address()) else { return checks };
     let fund = format!("Send a little of the network's own coin to the gas key, {gas_key}.");
     if let Some(relayer) = &link.relayer {
+        relayer.forget_terms();
         let terms = relayer
             .terms()
             .await

@@ -144,7 +144,7 @@ impl Owner {
                 page.await
             }
             Command::Payment { payment_id, offset } => {
-                self.read(move |db, _| payment(db, payment_id, offset)).await
+                self.read(move |db, engine| payment(db, engine, payment_id, offset)).await
             }
 
             Command::Prepare(proposal) => {
@@ -276,10 +276,11 @@ fn reply(view: impl Serialize) -> Result<Value> {
     serde_json::to_value(view).map_err(|_| Error::Damaged("view"))
 }
 
-fn payment(db: &Connection, id: PaymentId, offset: u64) -> Result<PaymentView> {
+fn payment(db: &Connection, engine: &Engine, id: PaymentId, offset: u64) -> Result<PaymentView> {
     let row = Payment::find(db, id)?
         .ok_or_else(|| Refusal::invalid("payment_id", "is not in the ledger"))?;
     let mut view = views::payment(db, row)?;
+    views::link_to_explorer(engine, &mut view);
     Content::find(db, id)?
         .map_or(Ok(()), |content| views::content::attach(&mut view, &content, offset))?;
     Ok(view)

@@ -120,6 +120,13 @@ pub(crate) fn payment(db: &Connection, payment: Payment) -> Result<PaymentView> 
     })
 }
 
+pub(crate) fn link_to_explorer(engine: &Engine, payment: &mut PaymentView) {
+    let link = payment.network.as_ref().and_then(|name| engine.link(name).ok());
+    let explorer = link.and_then(|link| link.network.explorer.as_ref());
+    payment.explorer_url =
+        explorer.zip(payment.tx).map(|(explorer, tx)| format!("{explorer}tx/{tx}"));
+}
+
 pub(crate) fn ledger(db: &Connection, filter: &Filter<'_>, limit: u32) -> Result<LedgerPage> {
     let mut rows = Payment::page(db, filter, limit + 1)?;
     let has_more = rows.len() > limit as usize;
