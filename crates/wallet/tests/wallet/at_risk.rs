@@ -170,6 +170,12 @@ async fn a_thief_never_gets_more_than_the_figure() {
 async fn a_thief_comes_within_the_fees_of_the_figure_on_plain_cards() {
     for seed in Random::seeds(3) {
         let (world, _) = used_wallet(&[Kind::Plain; 2], &mut Random::new(seed)).await;
+        // A replaced delegation counts until the wallet has seen its end, a moment after the chain has.
+        let ending = "SELECT count(*) FROM grants WHERE state = 'to_disable'";
+        until("replaced delegations to end", async || {
+            world.database().query_row(ending, (), |row| row.get(0)) == Ok(0)
+        })
+        .await;
         let (figure, loss) = figure_and_loss(&world).await;
         assert!(loss <= figure && figure <= loss + FEE.times(3), "seed {seed}: {loss} of {figure}");
     }

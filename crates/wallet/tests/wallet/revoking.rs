@@ -93,7 +93,7 @@ async fn after_an_unfinal_bump() -> (World, u64) {
 async fn let_chores_run(world: &World) {
     let seen = world.front.sprung();
     world.front.set(Trap { times: 12, ..Trap::once("eth_getBlockByNumber", Fault::LateReply) });
-    until("the chores to look", async || world.front.sprung() == seen + 12).await;
+    until("the chores to look", async || world.front.sprung() >= seen + 12).await;
 }
 
 #[tokio::test]
@@ -113,7 +113,7 @@ async fn a_bump_that_a_reorg_undid_is_not_sent_again_while_it_can_still_land() {
     let (world, before) = after_an_unfinal_bump().await;
     let card = world.issue(weekly("10")).await;
     // Only the chores can see the reorg, as when they happen to look first.
-    let depth = world.chain.head().await.number - before + 5;
+    let depth = world.chain.head().await.number - before + 100;
     world.stop().await;
     world.chain.control("sandbox_reorg", json!([depth])).await;
     world.front.set(Trap { times: 3, ..Trap::once("eth_getLogs", Fault::Down) });
