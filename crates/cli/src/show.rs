@@ -54,6 +54,9 @@ pub fn status(status: &WalletStatus) -> String {
             ["Gas key".to_owned(), format!("{coins} of the coin of {}, at risk too", network.name)]
         }));
     }
+    rows.extend(status.last_deposit.iter().map(|deposit| {
+        ["Received".to_owned(), format!("{} USDC on {}", deposit.amount, deposit.network)]
+    }));
     rows.extend(status.alarms.iter().map(|alarm| {
         let (amount, source) = (alarm.amount.unwrap_or_default(), alarm.card_name.as_deref().unwrap_or("the wallet's own keys"));
         ["ALARM".to_owned(), format!("{amount} USDC was spent through {source} without Purser. Revoke the card, or reset.")]

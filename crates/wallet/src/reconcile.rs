@@ -289,6 +289,9 @@ async fn scan(
         open.iter().flat_map(|(_, watched)| watched.proofs.iter().copied()).collect();
     let found = link.node.landings(proofs, first..=last).await;
     if let Err(purser_chain::Error::Refused { .. }) = found {
+        if progress.scan_blocks > MIN_SCAN_BLOCKS {
+            link.poll_within(link.network.poll_interval);
+        }
         progress.scan_blocks = (progress.scan_blocks / 2).max(MIN_SCAN_BLOCKS);
     } else if last < head.number {
         progress.scan_blocks = (progress.scan_blocks + 1).min(MAX_SCAN_BLOCKS);
