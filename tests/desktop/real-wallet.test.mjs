@@ -250,32 +250,6 @@ test("the real wallet", async (t) => {
     await notifications.showing(0);
   });
 
-  await t.test("a second network is added, and a card can span both", async () => {
-    const rpc = await launchAnvil(t, CHAIN_ID + 1, await chain.rpc("sandbox_genesis"));
-    await open("Networks");
-    await app.click("Add a network");
-    await app.choose("Network", "Another network…");
-    await paste("Network name", "second");
-    await paste("Chain id", String(CHAIN_ID + 1));
-    await paste("USDC contract", USDC);
-    await app.click("Test net");
-    await paste("RPC addresses", rpc);
-    await paste("Passphrase", SECOND);
-    await app.click("Check and save");
-    await app.shows(/second/, ".network");
-    await app.click("Home");
-    await app.shows(/local[\s\S]*second/, ".balances");
-    await app.screenshot("wallet-two-networks");
-    await app.click("New card");
-    await app.click("second");
-    await app.screenshot("card-networks");
-    await app.click("Review terms");
-    await paste("Passphrase", SECOND);
-    await app.click("Sign and issue");
-    await app.loses("dialog");
-    assert.deepEqual((await app.cli.show("My agent")).terms.networks, ["local", "second"]);
-  });
-
   await t.test("a forgotten passphrase is replaced by the phrase", async () => {
     await open("Export your key");
     await app.click("Forgot your passphrase?");
@@ -310,5 +284,31 @@ test("the real wallet", async (t) => {
     assertHas(await app.cli.status(), { account });
     await app.click("Ledger");
     await app.shows(/Withdrawal/, ".ledger");
+  });
+
+  await t.test("a second network is added, and a card can span both", async () => {
+    const rpc = await launchAnvil(t, CHAIN_ID + 1, await chain.rpc("sandbox_genesis"));
+    await open("Networks");
+    await app.click("Add a network");
+    await app.choose("Network", "Another network…");
+    await paste("Network name", "second");
+    await paste("Chain id", String(CHAIN_ID + 1));
+    await paste("USDC contract", USDC);
+    await app.click("Test net");
+    await paste("RPC addresses", rpc);
+    await paste("Passphrase", FIRST);
+    await app.click("Check and save");
+    await app.shows(/second/, ".network");
+    await app.click("Home");
+    await app.shows(/local[\s\S]*second/, ".balances");
+    await app.screenshot("wallet-two-networks");
+    await app.click("New card");
+    await app.click("second");
+    await app.screenshot("card-networks");
+    await app.click("Review terms");
+    await paste("Passphrase", FIRST);
+    await app.click("Sign and issue");
+    await app.loses("dialog");
+    assert.deepEqual((await app.cli.show("My agent")).terms.networks, ["local", "second"]);
   });
 });
