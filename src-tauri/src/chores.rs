@@ -72,7 +72,7 @@ fn export(shell: &Shell, query: LedgerQuery, format: ExportFormat) -> Result<Exp
     let pages = Pages::new(async |command| shell.read(command).await, query, None);
     let payments = block_on(pages.export(format, &mut file)).with_context(unusable)?;
 
-    let time = jiff::Zoned::now().strftime("%Y-%m-%d-%H%M%S");
+    let time = jiff::ZonedDateTime::now().strftime("%Y-%m-%d-%H%M%S");
     let ending = if format == ExportFormat::Csv { "csv" } else { "json" };
     let path = folder.join(format!("purser-ledger-{time}.{ending}"));
     file.persist_noclobber(&path).with_context(unusable)?;

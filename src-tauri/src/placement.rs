@@ -43,10 +43,8 @@ pub fn restore<'a>(
     let window = window.inner_size(size.width, size.height).maximized(maximized);
     // The screen that it was on may have been unplugged.
     let is_on_screen = app.available_monitors().unwrap_or_default().iter().any(|screen| {
-        let corner = position.to_physical::<i64>(screen.scale_factor());
-        let spans = |at: i64, start: i32, length: u32| {
-            (0..i64::from(length)).contains(&at.saturating_sub(start.into()))
-        };
+        let corner = position.to_physical::<i32>(screen.scale_factor());
+        let spans = |at: i32, start: i32, length: u32| start <= at && at.abs_diff(start) < length;
         spans(corner.x, screen.position().x, screen.size().width)
             && spans(corner.y, screen.position().y, screen.size().height)
     });

@@ -55,7 +55,7 @@ async fn look(shell: &Shell) -> Result<(), Refusal> {
     }
     memory.change(|it| it.warned = warnings.into_iter().map(|warning| warning.key).collect());
 
-    let yesterday = jiff::Zoned::now().date().yesterday().map(|day| day.to_string());
+    let yesterday = jiff::ZonedDateTime::now().date().yesterday().map(|day| day.to_string());
     if let Ok(day) = yesterday
         && remembered.daily_summary
         && remembered.summarised != day

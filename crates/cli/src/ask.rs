@@ -1,18 +1,17 @@
 //! Turns each command into requests to the running wallet.
 
-use std::io::Read;
 use std::time::{Duration, Instant};
 
 use purser_core::command::{Command, Proposal};
 use purser_core::request::DEFAULT_WAIT_SECS;
 use purser_core::view::{Approval, CardDetail, CardView, PaymentView, WalletStatus};
-use purser_core::{Code, PaymentId, Refusal, Status, Terms, words};
+use purser_core::{Code, PaymentId, Refusal, Status, words};
 
 use crate::args::{Ask, CardAction};
 use crate::session::Session;
+use crate::terms_file::read_terms;
 use crate::{ledger, show};
 
-const MAX_TERMS_BYTES: u64 = 256 * 1024;
 const OUTCOME_POLL: Duration = Duration::from_millis(50);
 
 pub async fn run(mut session: Session, request: Ask) -> anyhow::Result<()> {
@@ -134,22 +133,4 @@ pub async fn print_outcome(mut session: Session, mut payment: PaymentView) -> an
         .into());
     }
     session.output.print(&payment, show::payment)
-}
-
-fn read_terms(argument: &str) -> Result<Terms, Refusal> {
-    let Some(path) = argument.strip_prefix('@') else { return Terms::parse(argument) };
-    let unusable = |problem: &dyn std::fmt::Display| {
-        Refusal::new(
-            Code::InvalidTerms,
-            format!("The terms file {path} cannot be read: {problem}."),
-        )
-    };
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_TERMS_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| unusable(&error))?;
-    if bytes.len() as u64 > MAX_TERMS_BYTES {
-        return Err(unusable(&"it is larger than 256 KiB"));
-    }
-    Terms::parse(&encoding_rs::UTF_8.decode(&bytes).0)
 }

@@ -13,6 +13,7 @@ mod phone;
 mod serve;
 mod session;
 mod show;
+mod terms_file;
 mod visa;
 mod wallet;
 

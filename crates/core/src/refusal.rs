@@ -113,5 +113,6 @@ fn name_the_field(error: &serde_path_to_error::Error<serde_json::Error>, code: C
     // Our own parsers word their errors to follow the field's name; serde's do not.
     let from_serde = ["invalid ", "unknown ", "duplicate "].iter().any(|s| cause.starts_with(s));
     let lead = if from_serde { "is not usable: " } else { "" };
+    let cause = cause.replace("expected u64", "expected a whole number");
     Refusal::field(code, field, format_args!("{lead}{cause}"))
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use parking_lot::Mutex;
-use purser_core::{PaymentId, PaymentState};
+use purser_core::{DAY_SECS, PaymentId, PaymentState, UnixTime};
 use rusqlite::{Connection, ErrorCode, params};
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -17,15 +17,17 @@ use super::{days, tokens};
 use crate::Result;
 use crate::engine::Engine;
 use crate::store::cards::CardId;
-use crate::store::payments::Payment;
+use crate::store::payments::{Payment, first_id_at};
 use crate::store::{Named, Query};
 
 const FILE: &str = "ledger-index.sqlite";
 const SCHEMA: &str = include_str!("index.sql");
 /// Raise it when the schema or the tokens change.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// Few enough that a query never waits long for a step.
 const ROWS_PER_STEP: usize = 250;
+/// A shop may charge a Visa purchase again after it has closed.
+const LATE_CAPTURE_SECS: u64 = 60 * DAY_SECS;
 const QUIET: Duration = Duration::from_secs(10);
 const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
 /// The scope of the totals over all cards.
@@ -58,7 +60,7 @@ impl Index {
         // After an error the slot stays empty, so the file is opened and checked again.
         let mut index = slot.take().map_or_else(|| open(engine), Ok)?;
         let batch = index.transaction()?;
-        let is_behind = engine.store.read(|ledger| step(ledger, &batch))?;
+        let is_behind = engine.store.read(|ledger| step(ledger, &batch, engine.now()))?;
         batch.commit()?;
         let value = read(&index)?;
         *slot = Some(index);
@@ -160,14 +162,19 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
 }
 
 /// Indexes what has changed, then what is new, then the past. Gives whether more may remain.
-fn step(ledger: &Connection, index: &Connection) -> Result<bool> {
+fn step(ledger: &Connection, index: &Connection, now: UnixTime) -> Result<bool> {
     let zone = TimeZone::system();
     let mut room = ROWS_PER_STEP;
-    let sql = "SELECT payment, state, amount, payments FROM unsettled";
-    let unsettled: Vec<(i64, String, i64, i64)> = index.all(sql, (), |row| row.try_into())?;
-    for (id, state, amount, payments) in unsettled {
-        let sql = "SELECT state = ? FROM payments WHERE id = ?";
-        if !ledger.one(sql, (state, id), |row| row.get::<_, bool>(0))? {
+    let watched_since = first_id_at(now.saturating_sub(LATE_CAPTURE_SECS));
+    index.run(
+        "DELETE FROM unsettled WHERE payment < ? AND state IN ('final', 'failed')",
+        [watched_since],
+    )?;
+    let sql = "SELECT payment, state, price, amount, payments FROM unsettled";
+    let unsettled: Vec<(i64, String, i64, i64, i64)> = index.all(sql, (), |row| row.try_into())?;
+    for (id, state, price, amount, payments) in unsettled {
+        let sql = "SELECT state = ? AND amount + fee = ? FROM payments WHERE id = ?";
+        if !ledger.one(sql, (state, price, id), |row| row.get::<_, bool>(0))? {
             index.run("DELETE FROM search WHERE rowid = ?", [id])?;
             index.run("DELETE FROM unsettled WHERE payment = ?", [id])?;
             add(ledger, index, id, (amount, payments), &zone)?;
@@ -215,16 +222,20 @@ fn add(
     let amount: i64 =
         parts.iter().filter(|(counts, _)| *counts).map(|(_, it)| it.atoms().cast_signed()).sum();
     let payments = i64::from(is_bought);
-    if payment.state.is_open() || payment.state == PaymentState::Confirmed {
-        let row = (id, Named(payment.state), amount, payments);
-        index.run("INSERT INTO unsettled VALUES (?, ?, ?, ?)", row)?;
+    let may_be_captured = payment.detail.visa.is_some()
+        && matches!(payment.state, PaymentState::Final | PaymentState::Failed);
+    if payment.state.is_open() || payment.state == PaymentState::Confirmed || may_be_captured {
+        let price = (payment.amount + payment.fee).atoms();
+        let row = (id, Named(payment.state), price, amount, payments);
+        index.run("INSERT INTO unsettled VALUES (?, ?, ?, ?, ?)", row)?;
     }
     if (amount, payments) == counted {
         return Ok(());
     }
 
     let day = days::day_of(payment.created_at, zone).to_string();
-    let seller = site.map(|site| site.to_string()).or(payment.to.map(|to| to.to_string()));
+    let seller = payment.detail.visa.as_ref().and_then(|purchase| purchase.merchant.clone());
+    let seller = seller.or(site.map(|it| it.to_string())).or(payment.to.map(|it| it.to_string()));
     let seller = seller.filter(|_| payment.kind.is_purchase());
     // Each scope is divided among the cards just below it, and the card that paid.
     let mut below = payment.card;

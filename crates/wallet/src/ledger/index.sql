@@ -16,6 +16,7 @@ CREATE VIRTUAL TABLE search USING fts5 (
 CREATE TABLE unsettled (
     payment INTEGER PRIMARY KEY,
     state TEXT NOT NULL,
+    price INTEGER NOT NULL,
     amount INTEGER NOT NULL,
     payments INTEGER NOT NULL
 ) STRICT;
