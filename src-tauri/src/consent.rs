@@ -2,6 +2,8 @@
 
 use purser_core::agents::{ConsentRequest, OAuthCommand};
 use purser_core::command::{Command, Proposal};
+use purser_core::contacts::ContactCommand;
+use purser_core::drafting::DraftCommand;
 
 use crate::protocol::Request;
 use crate::shell::Shell;
@@ -34,6 +36,11 @@ pub fn permits(request: &Request) -> bool {
         | Command::Cards
         | Command::OAuth(_)
         | Command::Confirm { .. } => true,
+        // The card form's helpers, and none of their settings.
+        Command::Draft(command) => {
+            !matches!(command, DraftCommand::SetModel(_) | DraftCommand::SetExplorer(_))
+        }
+        Command::Contacts(command) => matches!(command, ContactCommand::List),
         _ => false,
     }
 }

@@ -26,10 +26,11 @@ pub fn payee(request: &Approval) -> String {
     let standing = match (request.payee.changed_from, request.payee.payments) {
         _ if !request.payee.look_alikes.is_empty() => "a look-alike of a payee that you know",
         (Some(_), _) => "payee has changed",
+        _ if request.to.is_none() => "named by the agent",
         (None, 0) => "new payee",
         (None, _) => "paid before",
     };
-    let address = request.to.short();
+    let address = request.recipient(|to| to.short());
     match &request.origin {
         Some(origin) => format!("To {} at {address} ({standing})", tail(origin)),
         None => format!("To {address} ({standing})"),

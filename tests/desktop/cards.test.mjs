@@ -86,7 +86,7 @@ test("cards in the window", async (t) => {
     const payee = newAddress();
     await app.click("Home");
     await app.click("New card");
-    await app.click("Single use");
+    await app.click("Single purchase");
     await app.fill("Payees", payee);
     await app.click("Review terms");
     await app.sign("Sign and issue");
@@ -95,7 +95,7 @@ test("cards in the window", async (t) => {
     assertHas(await agent.pay(payee, "4"), { status: "confirmed" });
     assertHas(await agent.pay(payee, "0.50", { wait_seconds: 0 }), { code: "uses_exhausted" });
     await app.click("Home");
-    await app.shows(/One purchase\s+USED UP/i, ".shelf");
+    await app.shows(/Single purchase\s+USED UP/i, ".shelf");
     await app.screenshot("home");
   });
 

@@ -5,6 +5,7 @@ import { getAddress } from "viem";
 import { assertHas } from "../support/agent.mjs";
 import { atoms, newAddress, USDC } from "../support/chain.mjs";
 import { deployUniswap, POOL_FEE, ROUTER } from "../support/uniswap.mjs";
+import { until } from "../support/wait.mjs";
 import { PASSPHRASE } from "../support/wallet.mjs";
 import { startDesktop } from "./harness/app.mjs";
 
@@ -16,7 +17,10 @@ test("contract cards in the window", async (t) => {
   const newCard = async (preset) => {
     await app.click("Home");
     await app.click("New card");
+    if (!preset) return;
     await app.click(preset);
+    const name = () => document.querySelector("#name").value;
+    await until("the preset", async () => (await app.evaluate(name)) === preset);
   };
   const issue = async (name) => {
     await app.click("Review terms");
@@ -25,10 +29,10 @@ test("contract cards in the window", async (t) => {
   };
 
   await t.test("the swap preset trades, and the ledger has its calls and what moved", async () => {
-    await newCard("Swaps");
+    await newCard("Swap");
     await app.screenshot("swap-form");
-    assertHas((await issue("Trader")).terms.contract, { swap: true, perTradeMax: "10.00" });
-    const { token } = await app.cli.run(["card", "reveal", "Trader"], PASSPHRASE);
+    assertHas((await issue("Swap")).terms.contract, { swap: true, perTradeMax: "10.00" });
+    const { token } = await app.cli.run(["card", "reveal", "Swap"], PASSPHRASE);
     const agent = await app.connect(t, token);
     const amount = String(atoms("4"));
     const order = [USDC, bought, POOL_FEE, app.status.account, amount, "0", "0"];
@@ -41,7 +45,7 @@ test("contract cards in the window", async (t) => {
     await app.click("Home");
     await app.shows(/4 swaps of up to 10\.00 left/, ".card-face");
     await app.click("Breakdown");
-    await app.shows(/Trader/, ".risk");
+    await app.shows(/Swap/, ".risk");
     await app.screenshot("swap-home");
     await app.click("Ledger");
     await app.click("Contract call");
@@ -52,12 +56,12 @@ test("contract cards in the window", async (t) => {
   });
 
   await t.test("an edit keeps the preset", async () => {
-    await app.click("Trader");
+    await app.click("Swap");
     await app.click("Edit terms");
     await app.fill("Most for one trade", "20");
     await app.click("Review terms");
     await app.sign("Save changes");
-    const { contract } = (await app.cli.show("Trader")).terms;
+    const { contract } = (await app.cli.show("Swap")).terms;
     assertHas(contract, { swap: true, perTradeMax: "20.00" });
     assert.deepEqual(contract.targets, [ROUTER]);
   });
@@ -65,7 +69,7 @@ test("contract cards in the window", async (t) => {
   await t.test("listed contracts are checked beside their fields", async () => {
     const target = newAddress();
     await app.chain.rpc("anvil_setCode", target, "0x00");
-    await newCard("Everyday");
+    await newCard();
     await app.choose("Contract calls", "The contracts I list");
     await app.fill("Contracts", USDC);
     await app.fill("Methods", "stake(uint256, address)\uE007claim()");
@@ -80,9 +84,9 @@ test("contract cards in the window", async (t) => {
 
   await t.test("the single-use preset issues a card for one payee", async () => {
     const payee = newAddress();
-    await newCard("Single use");
+    await newCard("Single purchase");
     await app.fill("Payees", payee);
-    const { terms } = await issue("One purchase");
+    const { terms } = await issue("Single purchase");
     assert.deepEqual([terms.maxUses, terms.merchants, terms.contract], [1, [payee], undefined]);
   });
 });

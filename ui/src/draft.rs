@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use leptos::prelude::*;
-use purser_core::terms::{ContractTerms, Lifetime, OverLimit, PayTerms, Window};
+use purser_core::terms::{Lifetime, OverLimit, PayTerms, Window};
 use purser_core::{Addr, DAY_SECS, HOUR_SECS, HostPattern, Refusal, Terms, UnixTime, Usdc, text};
 
 use crate::format;
@@ -68,25 +68,6 @@ impl Draft {
             per_tx_max: Some(Usdc::whole(2)),
             ..Terms::default()
         };
-        Self::new(name, terms, Expiry::After(30 * DAY_SECS))
-    }
-
-    pub fn single_use(name: &str) -> Self {
-        let lifetime = Some(Lifetime { amount: Usdc::whole(5) });
-        let terms = Terms {
-            pay: Some(PayTerms { lifetime, ..PayTerms::default() }),
-            merchants: Some(Vec::new()),
-            max_uses: Some(1),
-            subcards: Some(false),
-            ..Terms::default()
-        };
-        Self::new(name, terms, Expiry::After(DAY_SECS))
-    }
-
-    pub fn swap(name: &str) -> Self {
-        let per_trade_max = Some(Usdc::whole(10));
-        let contract = ContractTerms { swap: true, per_trade_max, ..ContractTerms::default() };
-        let terms = Terms { contract: Some(contract), max_uses: Some(5), ..Terms::default() };
         Self::new(name, terms, Expiry::After(30 * DAY_SECS))
     }
 
@@ -222,7 +203,7 @@ pub fn list<T: FromStr<Err: Display>>(field: &str, typed: &str) -> Result<Vec<T>
     entries(typed).map(|entry| entry_of(field, entry)).collect()
 }
 
-fn entries(typed: &str) -> impl Iterator<Item = &str> {
+pub fn entries(typed: &str) -> impl Iterator<Item = &str> {
     let separates = |character: char| character.is_whitespace() || [',', ';'].contains(&character);
     typed.split(separates).filter(|entry| !entry.is_empty())
 }

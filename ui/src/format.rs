@@ -109,12 +109,12 @@ pub fn payee(payment: &PaymentView) -> String {
         Some(PaymentKind::Execute) => "Contract call",
         Some(PaymentKind::Unknown) => "Unknown spending",
         Some(PaymentKind::Revoke) => "On-chain revocation",
+        Some(PaymentKind::Settlement) => "Simulated Visa settlement",
         Some(PaymentKind::CardRequest) => "Single-use card",
         _ => {
             let url = payment.url.as_deref().and_then(|url| Url::parse(url).ok());
             let site = url.as_ref().and_then(Host::of).map(|host| host.to_string());
-            let address = payment.to.map(|to| to.short());
-            return site.or(address).unwrap_or_default();
+            return site.or(payment.recipient()).unwrap_or_default();
         }
     };
     own_send.to_owned()

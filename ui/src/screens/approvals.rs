@@ -80,10 +80,11 @@ fn Request(request: Approval) -> impl IntoView {
     let lapses_at = request.lapses_at.saturating_sub_signed(request.clock_skew_secs);
     let (armed, allow_seller) = (armed(), RwSignal::new(false));
     let needs_phone = request.phone.as_ref().is_some_and(|part| part.is_required);
-    let is_unlisted = request
-        .reasons
-        .iter()
-        .any(|reason| matches!(reason.code, Code::MerchantNotAllowed | Code::HostNotAllowed));
+    let is_unlisted = request.to.is_some()
+        && request
+            .reasons
+            .iter()
+            .any(|reason| matches!(reason.code, Code::MerchantNotAllowed | Code::HostNotAllowed));
 
     let approve = move |click: ev::MouseEvent| {
         if is_repeat(&click) {
@@ -176,8 +177,8 @@ fn payee_facts(request: &Approval) -> impl IntoView + use<> {
     view! {
         <dl class="facts">
             {request.origin.as_deref().map(|origin| fact("Site", code(text::visible(origin))))}
-            {fact("To", code(request.to))}
-            {fact("History", standing)}
+            {fact("To", code(request.recipient(|to| to.to_string())))}
+            {request.to.map(|_| fact("History", standing))}
             {request.client.as_deref().map(|name| fact("Agent", client(name)))}
         </dl>
     }

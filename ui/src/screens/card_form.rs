@@ -3,44 +3,28 @@
 use leptos::ev;
 use leptos::prelude::*;
 use purser_core::command::Proposal;
+use purser_core::drafting::Drafted;
 use purser_core::{DAY_SECS, HOUR_SECS, words};
 
 use crate::draft::{Draft, Expiry, WEEK_SECS, WindowDraft};
 use crate::format;
 use crate::route::Route;
 use crate::scope::ScopeFields;
+use crate::screens::drafter::{Drafter, KnownPayees};
 use crate::store::{Cards, Store, go};
 use crate::widgets::{Choice, FieldErrors, Icon, PageHeader, TextField, Toggle, icon};
 
 #[component]
 pub fn NewCardPage() -> impl IntoView {
-    let drafts =
-        [Draft::everyday("My agent"), Draft::single_use("One purchase"), Draft::swap("Trader")];
-    let chosen = RwSignal::new(0);
-    let preset = move |place: usize, words: &'static str| {
-        view! {
-            <button
-                aria-pressed=move || (chosen.get() == place).to_string()
-                on:click=move |_| chosen.set(place)
-            >
-                {words}
-            </button>
-        }
-    };
+    let drafted = RwSignal::new(None::<Drafted>);
     let form = move || {
-        let draft = drafts[chosen.get()];
+        let draft = match drafted.get() {
+            Some(Drafted { name, terms, .. }) => Draft::editing(&name, terms),
+            None => Draft::everyday("My agent"),
+        };
         view! { <CardForm draft editing=None /> }
     };
-    view! {
-        <PageHeader title="New card" back=Route::Home>
-            <div class="actions segments" role="group" aria-label="Start from">
-                {preset(0, "Everyday")}
-                {preset(1, "Single use")}
-                {preset(2, "Swaps")}
-            </div>
-        </PageHeader>
-        {form}
-    }
+    view! { <PageHeader title="New card" back=Route::Home /> <Drafter drafted /> {form} }
 }
 
 #[component]
@@ -88,6 +72,7 @@ fn CardForm(draft: Draft, editing: Option<String>) -> impl IntoView {
                 <Show when=move || draft.limits_payees.get()>
                     <div class="wide">
                         <TextField id="payees" label="Payees" multiline=true value=draft.payees placeholder="api.example.com" hint="Addresses or hosts, one a line. *.example.org covers its subdomains." />
+                        <KnownPayees payees=draft.payees />
                     </div>
                 </Show>
             </section>

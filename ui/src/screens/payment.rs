@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 use purser_core::command::Command;
+use purser_core::contacts::named;
 use purser_core::ledger::{LedgerCommand, Step};
 use purser_core::view::PaymentView;
 use purser_core::{PaymentId, PaymentState, Rail, Status, text, words};
@@ -19,7 +20,7 @@ pub fn PaymentPage(id: PaymentId) -> impl IntoView {
         let has_content = Memo::new(move |_| payment.read().content.is_some());
         view! {
             {move || summary(payment.get())}
-            <Steps id />
+            <Steps id rail=payment.read_untracked().rail />
             <OnChain payment />
             <Show when=move || has_content.get()>
                 <Content id first=payment.get_untracked() />
@@ -44,16 +45,18 @@ fn summary(payment: PaymentView) -> impl IntoView {
     let review = (payment.status == Status::ApprovalRequired).then(|| {
         view! { <a class="button" href=Route::Approvals(payment.payment_id).to_string()>"Review"</a> }
     });
-    let went_wrong = matches!(payment.status, Status::Failed | Status::Refused);
+    let went_wrong = matches!(payment.status, Status::Failed | Status::Refused)
+        || payment.state == Some(PaymentState::Authorized);
     let visible = |words: &Option<String>| words.as_deref().map(text::visible);
     let rows = [
         payment.created_at.map(|time| fact("Time", format::exact_moment(time))),
         card.map(|card| fact("Card", card)),
         payment.paid_from.map(|from| fact("From", code(from))),
-        payment.to.map(|to| fact("To", code(to))),
+        payment.to.map(|to| fact("To", code(named(payment.to_name.as_deref(), to)))),
+        payment.refunded.map(|refunded| fact("Refunded", format::usdc(refunded))),
         visible(&payment.url).map(|url| fact("Address asked", code(url))),
         payment.fee.map(|fee| fact("Fee", format::usdc(fee))),
-        payment.state.map(|state| fact("State", state_words(state))),
+        payment.state.map(|state| fact("State", state_words(state, payment.rail))),
         visible(&payment.message).filter(|_| went_wrong).map(|why| fact("Why", why)),
         payment.approved_by.map(|surface| fact("Approved by", format::approver(surface))),
         visible(&payment.client).map(|name| fact("Agent", format!("Calls itself “{name}”"))),
@@ -81,10 +84,10 @@ fn summary(payment: PaymentView) -> impl IntoView {
 }
 
 #[component]
-fn Steps(id: PaymentId) -> impl IntoView {
+fn Steps(id: PaymentId, rail: Option<Rail>) -> impl IntoView {
     let steps = Store::get().watch::<Vec<Step>>(move || LedgerCommand::Steps(id).into());
-    let line = |Step { state, at }| {
-        view! { <li><span>{state_words(state)}</span><small>{format::exact_moment(at)}</small></li> }
+    let line = move |Step { state, at }| {
+        view! { <li><span>{state_words(state, rail)}</span><small>{format::exact_moment(at)}</small></li> }
     };
     view! {
         <section class="panel stack" hidden=move || steps.read().as_ref().is_none_or(Vec::is_empty)>
@@ -94,13 +97,15 @@ fn Steps(id: PaymentId) -> impl IntoView {
     }
 }
 
-fn state_words(state: PaymentState) -> &'static str {
+fn state_words(state: PaymentState, rail: Option<Rail>) -> &'static str {
     match state {
+        PaymentState::Final if rail == Some(Rail::Visa) => "Captured by the shop",
         PaymentState::AwaitingApproval => "Waiting for your approval",
         PaymentState::Denied => "Denied; nothing was paid",
         PaymentState::Expired => "Lapsed with no answer; nothing was paid",
         PaymentState::Reserved => "Reserved; nothing is signed yet",
         PaymentState::Sent => "Sent; the amount is held until the chain decides",
+        PaymentState::Authorized => "Authorized; held until it is captured and settled",
         PaymentState::Failed => "Failed; it can no longer be charged",
         PaymentState::Confirmed => "Confirmed on-chain, and not final yet",
         PaymentState::Final => "Confirmed on-chain, and final",
@@ -111,6 +116,7 @@ fn rail_words(rail: Rail) -> &'static str {
     match rail {
         Rail::Transfer => "A transfer from your account",
         Rail::Phone => "Your phone, from its own funds",
+        Rail::Visa => "A simulated Visa; no real shop was paid",
         Rail::Float => "The card's float",
         Rail::Delegated => "A delegation that the seller redeems",
     }

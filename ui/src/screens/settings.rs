@@ -10,6 +10,7 @@ use super::preferences::DesktopSettings;
 use crate::draft::{list, optional, typed};
 use crate::protocol::Request;
 use crate::route::Route;
+use crate::screens::services::Services;
 use crate::store::{Store, Wallet, follow, go};
 use crate::widgets::{FieldErrors, PageHeader, Question, TextField, code, fact};
 use crate::{format, ipc};
@@ -22,6 +23,7 @@ pub fn SettingsPage(revoking: bool) -> impl IntoView {
         <PageHeader title="Settings" />
         {follow(Wallet::get().status, sections)}
         <DesktopSettings />
+        <Services />
         <Stopping revoking />
     }
 }
