@@ -4,16 +4,20 @@ import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { newAddress } from "../tests/support/chain.mjs";
-import { binary, startServer, TARGET, temporaryFolder } from "../tests/support/process.mjs";
+import { binary, startServer, stop, TARGET, temporaryFolder } from "../tests/support/process.mjs";
 import { weekly } from "../tests/support/wallet.mjs";
 import { startWorld } from "../tests/support/world.mjs";
 import { benchBridge } from "./bridge.mjs";
 import { toolCall } from "./connection.mjs";
 import { benchDesktop } from "./desktop.mjs";
-import { benchLedgerQueries } from "./ledger.mjs";
+import { footprint } from "./footprint.mjs";
+import { benchLedgerQueries, untilIndexed } from "./ledger.mjs";
 import { bursts, compare } from "./measure.mjs";
 import { seedCards, seedLedger } from "./seed.mjs";
-import { printRatio, printTime, startTable } from "./table.mjs";
+import { benchSoak } from "./soak.mjs";
+import { timeSurfaces } from "./surfaces.mjs";
+import { printGrid, printRatio, printTime, startTable } from "./table.mjs";
+import { benchVisa } from "./visa.mjs";
 
 /** @typedef {import("../tests/support/process.mjs").Scope} Scope */
 /** @typedef {Awaited<ReturnType<typeof startWorld>>} World */
@@ -25,6 +29,7 @@ const { values: options, positionals: chosen } = parseArgs({
     rows: { type: "string", default: "100000" },
     history: { type: "string", default: "1000000" },
     cards: { type: "string", default: "1000" },
+    minutes: { type: "string", default: "10" },
   },
 });
 const ONE = { connections: 1, seconds: Number(options.seconds) };
@@ -46,7 +51,9 @@ const DECISIONS = /** @type {const} */ ({
 async function startPurser(scope, moreTerms = {}) {
   mkdirSync(TARGET, { recursive: true });
   const world = await startWorld(scope, { home: temporaryFolder(TARGET) });
-  const { token, agent } = await world.issue(weekly("25", { overLimit: "refuse", ...moreTerms }));
+  const { id, token, agent } = await world.issue(
+    weekly("25", { overLimit: "refuse", ...moreTerms }),
+  );
   /**
    * @param {readonly [string, object, string]} call
    * @param {string} cardToken
@@ -55,7 +62,17 @@ async function startPurser(scope, moreTerms = {}) {
     call: toolCall({ mcpUrl: world.wallet.mcpUrl, token: cardToken }, ...call),
     pid: world.wallet.child?.pid,
   });
-  return { ...world, token, agent, subject };
+  /** Pays once, and gives the wallet `rows` earlier payments like it. */
+  const lengthenLedger = async (/** @type {number} */ rows) => {
+    const { payment_id } = await agent.pay(PAYEE, "0.01");
+    if (rows > 0) {
+      await world.wallet.stop("SIGTERM");
+      seedLedger(world.wallet.home, rows);
+      await world.wallet.start();
+    }
+    return payment_id;
+  };
+  return { ...world, id, token, agent, subject, lengthenLedger };
 }
 
 /**
@@ -80,6 +97,8 @@ const SECTIONS = {
     startTable("Beside the bare reference", ["Purser", "Reference", "Ratio"]);
     const card = both(["card", {}, "account"]);
     printRatio("`card`, CPU ms", await compare(card, ONE), "cpuMs", { atMost: 0.2 });
+    const refused = [purser.subject(DECISIONS["Refused `pay`"]), card[1]];
+    printRatio("Refused `pay`, CPU ms", await compare(refused, ONE), "cpuMs", { atMost: 0.2 });
     const cards = await compare(card, SIXTEEN);
     printRatio("`card` a second, 16 connections", cards, "perSecond", { atLeast: 5 });
 
@@ -89,6 +108,53 @@ const SECTIONS = {
     printRatio("Warm `paid_fetch`, CPU ms", single, "cpuMs");
     printRatio("Warm `paid_fetch` a second, 16 connections", many, "perSecond", { atLeast: 3 });
     printRatio("Warm `paid_fetch`, CPU ms, 16 connections", many, "cpuMs");
+  },
+
+  async footprint(scope) {
+    const reference = await footprint(async () => {
+      const { ready: server, child } = await startNode(scope, "reference.mjs");
+      return { server, pid: child.pid, stop: () => stop(child) };
+    });
+    startTable("Starting, and at rest", ["Purser", "Reference", "Ratio"]);
+    for (const rows of [0, Number(options.history)]) {
+      const { wallet, token, lengthenLedger } = await startPurser(scope);
+      await lengthenLedger(rows);
+      await untilIndexed(wallet);
+      await wallet.stop("SIGTERM");
+      const purser = await footprint(async () => {
+        const { mcpUrl, child } = await wallet.start();
+        return { server: { mcpUrl, token }, pid: child?.pid, stop: () => wallet.stop("SIGTERM") };
+      });
+      const pair = [purser, reference];
+      printRatio(`Start to first answer, ${rows} rows, ms`, pair, "startMs", { atMost: 0.1 });
+      printRatio(`Idle resident memory, ${rows} rows, MiB`, pair, "residentMib", { atMost: 0.2 });
+    }
+  },
+
+  async surfaces(scope) {
+    const { ready: seller } = await startNode(scope, "seller.mjs");
+    const [rows, history, cards] = [options.rows, options.history, options.cards].map(Number);
+    const sizes = [
+      [0, 1],
+      [rows, 1],
+      [history, 1],
+      [history, cards],
+    ];
+    /** @type {Map<string, number[]>} */
+    const table = new Map();
+    for (const [rows, cards] of sizes) {
+      const purser = await startPurser(scope, { hosts: [seller.host], merchants: [PAYEE] });
+      const paymentId = await purser.lengthenLedger(rows);
+      await seedCards(purser, purser.token, { cards, levels: LEVELS });
+      await untilIndexed(purser.wallet);
+      const card = { id: purser.id, token: purser.token, payee: PAYEE, paymentId };
+      for (const [name, ms] of await timeSurfaces(purser, card, seller)) {
+        table.set(name, [...(table.get(name) ?? []), ms]);
+      }
+      await purser.wallet.stop();
+    }
+    const columns = sizes.map(([rows, cards]) => `${rows} rows, ${cards} cards`);
+    printGrid("Every surface, median ms", columns, table);
   },
 
   async pay(scope) {
@@ -111,15 +177,22 @@ const SECTIONS = {
     await benchBridge(wallet, token);
   },
 
+  async visa(scope) {
+    await benchVisa(await startPurser(scope));
+  },
+
   async ledger(scope) {
     const [full, empty] = [await startPurser(scope), await startPurser(scope)];
-    await full.agent.pay(PAYEE, "0.01");
-    await full.wallet.stop("SIGTERM");
-    seedLedger(full.wallet.home, Number(options.rows));
-    await full.wallet.start();
+    await full.lengthenLedger(Number(options.history));
+    await untilIndexed(full.wallet);
 
-    startTable("A long ledger", [`${options.rows} rows`, "No rows", "Ratio"]);
+    startTable("A long ledger", [`${options.history} rows`, "No rows", "Ratio"]);
     await compareDecisions((call) => [full.subject(call), empty.subject(call)], { atMost: 1.5 });
+    const card = DECISIONS["`card`"];
+    const rates = await compare([empty.subject(card), full.subject(card)], SIXTEEN);
+    printRatio("`card` a second, 16 connections", rates.toReversed(), "perSecond", {
+      atLeast: 0.67,
+    });
   },
 
   async queries(scope) {
@@ -144,6 +217,10 @@ const SECTIONS = {
       atMost: 2,
     });
   },
+
+  async soak(scope) {
+    await benchSoak(await startPurser(scope), Number(options.minutes));
+  },
 };
 
 /**
@@ -160,7 +237,9 @@ async function compareDecisions(subjects, target) {
 
 const names = Object.keys(SECTIONS);
 if (!chosen.every((name) => names.includes(name)) || !Object.values(options).every((n) => +n > 0)) {
-  console.error(`Usage: scripts/bench [--seconds N] [--rows N] [--history N] [--cards N] [${names.join("] [")}]`);
+  console.error(
+    `Usage: scripts/bench [--seconds N] [--rows N] [--history N] [--cards N] [--minutes N] [${names.join("] [")}]`,
+  );
   process.exit(2);
 }
 
