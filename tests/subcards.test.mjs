@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { assertHas } from "./support/agent.mjs";
 import { atoms, newAddress } from "./support/chain.mjs";
+import { binary, run } from "./support/process.mjs";
 import { PASSPHRASE, weekly } from "./support/wallet.mjs";
 import { startWorld } from "./support/world.mjs";
 
@@ -91,6 +92,39 @@ test("a single-use card beyond the terms waits, and check_payment then gives its
   assertHas(await agent.pay(payee, "0.01"), { code: "uses_exhausted" });
   assert.equal(await chain.balance(payee), atoms("39.99"));
   assertHas(await root.agent.card(), { remaining_this_period: "10.00" });
+});
+
+test("a one-use card that states no cap neither asks for nor holds its parent's", async () => {
+  const { agent } = await issue({ pay: { lifetime: { amount: "100" } }, perTxMax: "2" });
+  const terms = { maxUses: 1, merchants: [newAddress()], perTxMax: "1" };
+  assertHas(await askFor(agent, terms), { status: undefined, token: /./ });
+  assertHas(await askFor(agent, terms, { hold: true }), { field: "hold" });
+});
+
+test("a single-use card cannot make its parent's contract calls", async () => {
+  const [target, method] = [newAddress(), "stake(uint256)"];
+  const root = await issue(weekly("10", { contract: { targets: [target], selectors: [method] } }));
+  const { id: card_id } = await subcard(root.agent, singleUse("1", newAddress()));
+  const calls = [{ target, method, args: ["1"] }];
+  assertHas(await root.agent.call("execute", { card_id, calls }), { code: "target_not_allowed" });
+});
+
+test("an edit cannot hold more than the parent has left", async () => {
+  const [root, payee] = [await issue(weekly("5")), newAddress()];
+  const { id } = await subcard(root.agent, singleUse("2", payee), { hold: true });
+  const edit = (cap) => ["card", "edit", id, "--terms", JSON.stringify(singleUse(cap, payee))];
+  assertHas(await wallet.refusal(edit("5.01"), PASSPHRASE), { code: "exceeds_parent_terms" });
+  await wallet.run(edit("5"), PASSPHRASE);
+  assertHas(await root.agent.card(), { remaining_this_period: "0.00" });
+});
+
+test("the prompt for a single-use card says how long its sum is set aside", async () => {
+  const { agent } = await issue(weekly("1"));
+  const expiry = Date.UTC(2100, 5) / 1000;
+  const { payment_id } = await askFor(agent, { ...singleUse("2", newAddress()), expiry });
+  const args = ["approve", payment_id, "--passphrase-stdin"];
+  const { stderr } = await run(binary("purser"), args, { env: wallet.env, input: PASSPHRASE });
+  assert.match(stderr, /aside until it is used, or ends on .* 2100/);
 });
 
 test("the command line tightens a sub-card freely, and loosens it with the passphrase", async () => {

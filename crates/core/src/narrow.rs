@@ -6,6 +6,8 @@ use crate::{Code, DAY_SECS, HostPattern, Refusal, Terms, UnixTime};
 /// Fills in what a sub-card's terms leave out from its parent's.
 pub fn inherit(child: Terms, parent: &Terms, now: UnixTime) -> Terms {
     let single_use = child.is_single_use();
+    // Trades are apart from the budget, so an inherited one would pass a single payment's cap.
+    let pays_once = single_use && child.lifetime().is_some();
     let default_expiry =
         single_use.then_some(now + DAY_SECS).into_iter().chain(parent.expiry).min();
     // The two lists are alternatives, so naming either one replaces both.
@@ -23,6 +25,7 @@ pub fn inherit(child: Terms, parent: &Terms, now: UnixTime) -> Terms {
     };
     let contract = match (child.contract, &parent.contract) {
         (Some(own), Some(above)) => Some(own.inherit(above)),
+        (None, _) if pays_once => None,
         (own, above) => own.or_else(|| above.clone()),
     };
     let mut blocked_hosts = parent.blocked_hosts.clone();

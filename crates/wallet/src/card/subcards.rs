@@ -76,10 +76,12 @@ fn issue(
     if let Some(attendance) = call.earlier(&case, false)? {
         return Ok(Err(attendance));
     }
+    // An inherited lifetime is not a sum that the agent asked to hold, or to put before the owner.
+    let stated_cap = terms.lifetime();
     let terms = engine.resolve_terms(narrow::inherit(terms, &parent.terms, case.now))?;
     terms.validate(case.now)?;
     let hold = request.hold == Some(true);
-    let cap = terms.lifetime().filter(|_| terms.is_single_use());
+    let cap = stated_cap.filter(|_| terms.is_single_use());
     if hold && cap.is_none() {
         return Err(Refusal::invalid(
             "hold",

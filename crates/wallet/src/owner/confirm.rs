@@ -5,7 +5,7 @@ use std::sync::Arc;
 use purser_chain::authority::{self, GuardianPower};
 use purser_chain::{BlockTag, Delegation, Key, Rule};
 use purser_core::view::PassphraseNeed;
-use purser_core::{Code, Secret, Terms, Usdc};
+use purser_core::{Code, Refusal, Secret, Terms, Usdc};
 use serde_json::Value;
 
 use super::desk::{self, Action, Prepared};
@@ -13,6 +13,7 @@ use super::drafts::{Batch, Draft, check_no_bump};
 use super::manifest::{Manifest, tampered};
 use super::networks::Networks;
 use super::{cards, reply, status};
+use crate::case::Case;
 use crate::chores::revocation::{self, Snapshot};
 use crate::chores::withdrawal;
 use crate::engine::Engine;
@@ -169,6 +170,15 @@ fn edit(
             Code::InvalidRequest,
             "The card was changed while this prompt was open. Start again.",
         ));
+    }
+    if let Some(parent) = card.parent.filter(|_| !card.set_aside.is_zero()) {
+        // A larger hold must not take what the parent has spent, or holds for other cards.
+        let more = terms.lifetime().unwrap_or_default() - card.set_aside;
+        let Case { family, limits, now, .. } = Case::open(tx, engine, parent)?;
+        if let Some(breach) = family.lineage.budget_breaches(&limits, more, now).pop() {
+            let problem = format!("holds too much: {}", breach.message.trim_end_matches('.'));
+            return Err(Refusal::field(Code::ExceedsParentTerms, "pay.lifetime", problem).into());
+        }
     }
     let card = Card { name, terms, ..card };
     card.save(tx)?;

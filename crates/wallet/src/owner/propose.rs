@@ -260,6 +260,12 @@ async fn approve(
         by_app(what),
         by_app(format!("Asked by \"{}\", whose budget stays as it is", request.card_name)),
     ];
+    lines.extend(card_expiry.map(|expiry| {
+        by_app(format!(
+            "Sets that sum aside until it is used, or ends {}",
+            views::local_date(expiry)
+        ))
+    }));
     lines.extend(allow_seller.then(|| by_app("Adds this seller to the card's payees")));
     let need = if batches.is_empty() { to_loosen } else { PassphraseNeed::Required };
     let action = Action::Approve(Yes { id, amount, by, allow_seller }, request.to);
