@@ -159,6 +159,7 @@ test("terms that amount to full control, or that bound no loss, are refused at i
     [{ selectors: ["multicall(bytes[])"] }, "contract.selectors[0]"],
     [{ selectors: ["approve(address,uint256)"] }, "contract.selectors[0]"],
     [{ selectors: ["note(uint7"] }, "contract.selectors[0]"],
+    [{ selectors: ["note(uint256)claim()"] }, "contract.selectors[0]"],
     [{ tokens: [USDC] }, "contract.perTradeMax"],
     [{ tokens: [USDC], perTradeMax: "1" }, "maxUses"],
   ]) {

@@ -27,6 +27,9 @@ impl Method {
             return Err(format!("is longer than {MAX_SIGNATURE_CHARS} characters"));
         }
         let typed = typed.trim().trim_end_matches(';');
+        if runs_on(typed) {
+            return Err("holds more than one method; list each by itself".to_owned());
+        }
         let function = Function::parse(typed)
             .or_else(|_| Function::parse(&without_names(typed)))
             .map_err(|_| unusable())?;
@@ -54,6 +57,18 @@ impl Method {
         let args = args.as_array()?;
         (self.encode(args).ok()?[..] == *data).then(|| args.clone())
     }
+}
+
+/// Whether a second method follows, which would otherwise be read as the first one's results.
+fn runs_on(signature: &str) -> bool {
+    let mut depth = 0;
+    let after_inputs = signature.split_once(|letter| {
+        depth += i32::from(letter == '(') - i32::from(letter == ')');
+        letter == ')' && depth == 0
+    });
+    let next_name =
+        after_inputs.and_then(|(_, rest)| rest.split_once('(')?.0.split_whitespace().last());
+    next_name.is_some_and(|name| name != "returns")
 }
 
 /// Alloy reads no names inside a tuple, where explorers and ethers write them.
