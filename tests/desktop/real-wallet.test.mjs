@@ -223,6 +223,8 @@ test("the real wallet", async (t) => {
     await app.shows(/999\.99/, "#balance");
     assert.doesNotMatch(await app.shows(/Play money/), /Withdrawal|Real wallet/);
     await open("Switch to the real wallet");
+    // The window is drawn afresh once it sees the switch, which would swallow a click.
+    await app.shows(/Real wallet/, "nav");
     await app.shows(/Your real wallet is open/);
     await tray.click(/^Deny all/);
     await app.click("Backups");
