@@ -1,11 +1,11 @@
 // What `purser mcp` costs: its start, each call, and its memory.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+
 import { createInterface } from "node:readline";
 import { binary } from "../tests/support/process.mjs";
 import { openConnection, toolCall } from "./connection.mjs";
-import { median } from "./measure.mjs";
+import { median, memoryMib } from "./measure.mjs";
 import { printAmount, printTime, startTable } from "./table.mjs";
 
 const STARTS = 21;
@@ -21,7 +21,7 @@ const HANDSHAKE = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo 
  * @param {Wallet} wallet
  * @param {string} token
  */
-async function startBridge({ home }, token) {
+export async function startBridge({ home }, token) {
   const env = { PURSER_HOME: home, PURSER_CARD: token };
   const started = performance.now();
   const child = spawn(binary("purser"), ["mcp"], { env });
@@ -38,13 +38,11 @@ async function startBridge({ home }, token) {
   await time("initialize", HANDSHAKE, "serverInfo");
   return {
     startMs: performance.now() - started,
-    timeCall: () => time("tools/call", { name: "card", arguments: {} }, ACTIVE),
-    /** @param {string} field */
-    memoryMib(field) {
-      if (process.platform !== "linux") return Number.NaN;
-      const status = readFileSync(`/proc/${child.pid}/status`, "utf8");
-      return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(status)?.[1]) / 1024;
-    },
+    /** @param {readonly [string, object, string]} call The tool, its arguments, and a right answer's text. */
+    timeCall: ([name, args, expected] = ["card", {}, ACTIVE]) =>
+      time("tools/call", { name, arguments: args }, expected),
+    /** @param {"VmHWM" | "RssAnon"} field */
+    memoryMib: (field) => memoryMib(child.pid, field),
     stop: () => child.stdin.end() && once(child, "exit"),
   };
 }

@@ -1,40 +1,25 @@
 // What the window asks of a long ledger, timed over the owner's socket.
 import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { connect } from "node:net";
-import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { binary } from "../tests/support/process.mjs";
 import { until } from "../tests/support/wait.mjs";
-import { median } from "./measure.mjs";
+import { median, memoryMib } from "./measure.mjs";
+import { openSocket } from "./owner.mjs";
 import { seedLedger, varyLedger } from "./seed.mjs";
 import { printAmount, printTime, startTable } from "./table.mjs";
 
 const ROUNDS = 11;
 const INDEXING_PATIENCE_MS = 3_600_000;
 
-/** @param {number | undefined} pid */
-function peakMib(pid) {
-  if (process.platform !== "linux") return Number.NaN;
-  return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
-}
-
-/** @param {string} home */
-function openSocket(home) {
-  const socket = connect(readFileSync(join(home, "run", "control"), "utf8"));
-  const lines = createInterface(socket);
-  return {
-    close: () => socket.destroy(),
-    /** @param {object | string} history */
-    async ask(history) {
-      socket.write(`${JSON.stringify({ run: { command: { history } } })}\n`);
-      const [line] = await once(lines, "line");
-      const { Ok: reply } = JSON.parse(line);
-      if (!reply) throw new Error(line);
-      return reply;
-    },
-  };
+/**
+ * Seeded rows are indexed in the background, which must not run under a measurement.
+ * @param {{ home: string }} wallet
+ */
+export async function untilIndexed({ home }) {
+  const { run, close } = openSocket(home);
+  const isDone = async () => !(await run({ history: { spending: {} } })).indexing;
+  await until("the index", isDone, INDEXING_PATIENCE_MS);
+  close();
 }
 
 /**
@@ -49,7 +34,7 @@ async function timeExport(home, rows) {
   let [lines, mib] = [0, 0];
   for await (const _line of createInterface(child.stdout)) {
     // The command cannot have ended while it has more to write than a pipe holds.
-    if (++lines === rows - 2_000) mib = peakMib(child.pid);
+    if (++lines === rows - 2_000) mib = memoryMib(child.pid, "VmHWM");
   }
   if (lines !== rows + 1) throw new Error(`The export has ${lines} lines for ${rows} payments`);
   return { seconds: (performance.now() - started) / 1000, mib };
@@ -66,14 +51,14 @@ export async function benchLedgerQueries(wallet, payee, rows) {
   seedLedger(wallet.home, rows);
   varyLedger(wallet.home);
   await wallet.start();
-  const { ask, close } = openSocket(wallet.home);
+  const { run, close } = openSocket(wallet.home);
   const day = new Date(Date.now() - rows * 500).toLocaleDateString("sv");
   /** @param {object} query */
   const search = (query) => ({ search: { query, limit: 50 } });
 
   startTable(`The window's queries over ${rows} payments`, ["Figure"]);
   const started = performance.now();
-  await until("the index", async () => !(await ask({ spending: {} })).indexing, INDEXING_PATIENCE_MS);
+  await untilIndexed(wallet);
   printAmount("Indexing them from nothing, s", (performance.now() - started) / 1000, "s");
 
   /** @type {[string, object | string, (reply: any) => boolean][]} */
@@ -101,7 +86,7 @@ export async function benchLedgerQueries(wallet, payee, rows) {
     const times = [];
     while (times.length < ROUNDS) {
       const start = performance.now();
-      const reply = await ask(command);
+      const reply = await run({ history: command });
       times.push(performance.now() - start);
       if (!isRight(reply)) throw new Error(`${name}: ${JSON.stringify(reply).slice(0, 500)}`);
     }
@@ -109,7 +94,10 @@ export async function benchLedgerQueries(wallet, payee, rows) {
   }
   close();
 
-  const [tenth, all] = [await timeExport(wallet.home, rows / 10), await timeExport(wallet.home, rows)];
+  const [tenth, all] = [
+    await timeExport(wallet.home, rows / 10),
+    await timeExport(wallet.home, rows),
+  ];
   printAmount("CSV export of all, s", all.seconds, "s");
   printAmount("Its peak memory over that for a tenth", all.mib / tenth.mib, "x", { atMost: 1.2 });
 }

@@ -25,6 +25,31 @@ function cpuMs(pid) {
 }
 
 /**
+ * @param {number | undefined} pid
+ * @param {"VmRSS" | "VmHWM" | "RssAnon"} field Resident now, at its peak, or not shared.
+ */
+export function memoryMib(pid, field) {
+  if (process.platform !== "linux") return Number.NaN;
+  const status = readFileSync(`/proc/${pid}/status`, "utf8");
+  return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(status)?.[1]) / 1024;
+}
+
+/**
+ * The median milliseconds of `action`, done `count` times in a row.
+ * @param {number} count
+ * @param {() => Promise<unknown>} action
+ */
+export async function medianMs(count, action) {
+  const times = [];
+  while (times.length < count) {
+    const start = performance.now();
+    await action();
+    times.push(performance.now() - start);
+  }
+  return median(times);
+}
+
+/**
  * Each connection sends its next call when it has the last answer.
  * @param {Subject} subject
  * @param {number} connections

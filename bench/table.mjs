@@ -37,6 +37,20 @@ export function startTable(title, columns) {
 }
 
 /**
+ * A table of figures that have no targets.
+ * @param {string} title
+ * @param {string[]} columns
+ * @param {Map<string, number[]>} rows
+ */
+export function printGrid(title, columns, rows) {
+  console.log(`\n### ${title}\n`);
+  const heads = ["Measure", ...columns];
+  printRow(heads);
+  printRow(heads.map(() => "---"));
+  for (const [measure, values] of rows) printRow([measure, ...values.map(figure)]);
+}
+
+/**
  * A row whose target is a number of milliseconds.
  * @param {string} measure
  * @param {number} ms
@@ -58,9 +72,10 @@ export function printAmount(measure, amount, unit, target) {
 
 /**
  * A row whose target is the ratio of the first figure to the second.
+ * @template {string} Field
  * @param {string} measure
- * @param {import("./measure.mjs").Figures[]} pair
- * @param {keyof import("./measure.mjs").Figures} field
+ * @param {Record<Field, number>[]} pair
+ * @param {Field} field
  * @param {Target} [target]
  */
 export function printRatio(measure, pair, field, target) {
