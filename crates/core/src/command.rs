@@ -29,12 +29,6 @@ pub enum Command {
     /// `Vec<Approval>`, oldest first
     Approvals,
     History(Box<LedgerCommand>),
-    /// `LedgerPage`. With `card`, its sub-cards' payments too.
-    Ledger {
-        card: Option<String>,
-        cursor: Option<PaymentId>,
-        limit: u32,
-    },
     /// `PaymentView`, with the page of its content that starts at `offset`
     Payment {
         payment_id: PaymentId,

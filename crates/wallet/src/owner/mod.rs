@@ -36,11 +36,9 @@ use crate::card::CardHandle;
 use crate::engine::Engine;
 use crate::store::Tx;
 use crate::store::contents::Content;
-use crate::store::payments::{Filter, Funding, Payment};
+use crate::store::payments::{Funding, Payment};
 use crate::store::settings::Setting;
 use crate::{Error, Result, views};
-
-const MAX_LEDGER_PAGE: u32 = 1_000;
 
 #[derive(Clone)]
 pub struct Owner(Arc<Engine>);
@@ -98,7 +96,6 @@ impl Owner {
             | Command::Card { .. }
             | Command::Approvals
             | Command::History(_)
-            | Command::Ledger { .. }
             | Command::Payment { .. }
             | Command::Deny { .. }
             | Command::DenyAll
@@ -131,18 +128,6 @@ impl Owner {
             }
             Command::Approvals => self.read(approvals::list).await,
             Command::History(command) => crate::ledger::run(engine, *command).await,
-            Command::Ledger { card, cursor, limit } => {
-                let page = self.read(move |db, _| {
-                    let card =
-                        card.map(|name| cards::find(db, &name)).transpose()?.map(|card| card.id);
-                    views::ledger(
-                        db,
-                        &Filter { card, before: cursor, ..Filter::default() },
-                        limit.clamp(1, MAX_LEDGER_PAGE),
-                    )
-                });
-                page.await
-            }
             Command::Payment { payment_id, offset } => {
                 self.read(move |db, engine| payment(db, engine, payment_id, offset)).await
             }
