@@ -85,7 +85,7 @@ fn Question(request: ConsentRequest, allowed: RwSignal<Option<Consented>>) -> im
     let choice = move |id: String| {
         let (this, shown) = (Some(id.clone()), id.clone());
         view! {
-            <li><label>
+            <li role="none"><label>
                 <input
                     type="radio"
                     name="card"

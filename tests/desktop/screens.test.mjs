@@ -1,0 +1,127 @@
+// Every screen, in both themes: axe-core finds nothing, and nothing is cut off in a small window.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { test } from "node:test";
+import { auth } from "@modelcontextprotocol/sdk/client/auth.js";
+import { newProvider, openInBrowser } from "../support/oauth.mjs";
+import { until } from "../support/wait.mjs";
+import { weekly } from "../support/wallet.mjs";
+import { APPROVAL, App, MAIN } from "./harness/app.mjs";
+import { Keychain, Notifications, Tray } from "./harness/services.mjs";
+import { Session } from "./harness/session.mjs";
+
+const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
+const ROUTES = readFileSync(new URL("../../ui/src/route.rs", import.meta.url), "utf8");
+/** Read from the source, so that a new screen is checked without being listed here. */
+const NAMED = [...ROUTES.matchAll(/=> \("([a-z-]+)", String::new\(\)\)/g)].map((it) => `${it[1]}/`);
+const WALLET_PAGES = /enum WalletPage \{([^}]+)/.exec(ROUTES)[1].toLowerCase().match(/\w+/g);
+
+const LOOKS = {
+  light: { env: {}, axe: true },
+  dark: { env: { GTK_THEME: "Adwaita:dark" }, axe: true },
+  "smallest-at-200": { env: { GDK_SCALE: "2" }, smallest: true },
+};
+
+/** Runs in the page. Gives what sticks out of the window, or out of a box that hides it. */
+function clipped() {
+  const isCutOff = (element) => {
+    const { right, width } = element.getBoundingClientRect();
+    const hidesText =
+      element.matches("button, .button, .panel, main") &&
+      element.scrollWidth > element.clientWidth + 1;
+    return width > 1 && (right > innerWidth + 1 || hidesText);
+  };
+  const all = [...document.querySelectorAll("body *:not(option)")];
+  return all.filter(isCutOff).map((it) => it.outerHTML.slice(0, 90));
+}
+
+async function violations() {
+  const { violations } = await window.axe.run({ resultTypes: ["violations"], preload: false });
+  return violations.map(({ id, nodes }) => `${id}: ${nodes[0].html.slice(0, 120)}`);
+}
+
+for (const [look, { env, axe, smallest }] of Object.entries(LOOKS)) {
+  test(`every screen, ${look}`, async (t) => {
+    const session = await Session.start(t);
+    Object.assign(session.env, env);
+    const [tray] = await Promise.all(
+      [Tray, Keychain, Notifications].map((it) => it.start(session)),
+    );
+    const app = await App.launch(session);
+    await app.opens();
+    const isDark = () => matchMedia("(prefers-color-scheme: dark)").matches;
+    assert.equal(await app.evaluate(isDark), look === "dark");
+    assert.equal(await app.evaluate(() => devicePixelRatio), smallest ? 2 : 1);
+
+    const problems = [];
+    async function check(name, title = MAIN) {
+      if (smallest && (await app.evaluate(() => innerWidth > 480 || innerHeight > 420))) {
+        // The window manager stops at the window's least size.
+        await session.run("xdotool", "windowsize", await session.windowOpens(title), "100", "100");
+        await until("the smallest window", () => app.evaluate(() => innerHeight <= 420));
+      }
+      let last;
+      await until(`${name} to be drawn`, async () => {
+        const before = last;
+        await app.evaluate(() => window.__TAURI__.core.invoke("call", { request: "startup" }));
+        last = await app.evaluate(() => document.querySelectorAll("*").length);
+        return last === before;
+      });
+      await session.run("dunstctl", "close-all");
+      await session.screenshot(`${look}-${name}`, title);
+      const found = (await app.evaluate(clipped)).slice(0, 2).map((it) => `cut off: ${it}`);
+      if (axe) {
+        if (!(await app.evaluate(() => "axe" in window))) await app.evaluate(`() => {${AXE}\n}`);
+        found.push(...(await app.evaluate(violations)));
+      }
+      problems.push(...found.map((problem) => `${name}: ${problem}`));
+    }
+
+    await check("welcome");
+    const { id, agent } = await app.issue(t, "Research agent", weekly("10"));
+    await agent.call("issue_subcard", { name: "Summariser", terms: weekly("1") });
+    const bought = await agent.call("paid_fetch", {
+      url: `${app.status.sandbox_url}/seller/report`,
+    });
+    await agent.pay(`0xabcd${"1".repeat(32)}ef01`, "8.20", { memo: "Weather datasets" });
+    const twin = `0xabcd${"2".repeat(32)}ef01`;
+    await agent.pay(twin, "3", { wait_seconds: 0, memo: "The same seller\u202e as before" });
+
+    for (const route of [
+      ...NAMED.filter((name) => name !== "consent/"),
+      ...["card", "edit", "connect"].map((screen) => `${screen}/${id}`),
+      ...WALLET_PAGES.map((page) => `wallet/${page}`),
+      `payment/${bought.payment_id}`,
+      "approvals/",
+    ]) {
+      await app.evaluate((hash) => {
+        location.hash = "#home/";
+        return new Promise((drawn) => setTimeout(() => drawn(location.assign(hash))));
+      }, `#${route}`);
+      await app.shows(/\w/, "main h1");
+      await app.evaluate(() => {
+        for (const folded of document.querySelectorAll("details")) folded.open = true;
+      });
+      await check(route.replace(/\/(\w+_\w+)?$/, "").replace("/", "-"));
+    }
+
+    await app.click("Home");
+    await app.click("New card");
+    await app.click("Review terms");
+    await app.shows(/Passphrase/, "dialog");
+    await check("prompt");
+
+    await tray.click(/^Review/);
+    await app.switchTo(".approval-window .request");
+    await check("approval-window", APPROVAL);
+
+    const provider = newProvider();
+    await auth(provider, { serverUrl: app.status.mcp_url });
+    await openInBrowser(provider.kept.authorizationUrl);
+    await app.switchTo(".consent-window .request");
+    await check("sign-in-window", "Purser sign-in");
+
+    assert.deepEqual(problems, []);
+  });
+}
