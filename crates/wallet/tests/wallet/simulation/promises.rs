@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Checked;
 use super::model::Simulation;
+use super::rails::RAILS;
 use crate::support::keyring::Keyring;
 use crate::support::{FEE, USDC, amount, new_address};
 
@@ -27,10 +28,16 @@ impl Simulation {
         self.retry_all().await;
         self.world.chain.control("sandbox_setFinalityLag", json!([0])).await;
         self.world.chain.mine(1).await;
+        for rail in RAILS {
+            rail.wind_up(&self.world).await;
+        }
         self.settle().await?;
 
         let ledger = self.world.ledger().await;
         self.one_purchase_one_payment(&ledger)?;
+        for rail in RAILS {
+            rail.check(&self.world, &ledger).await?;
+        }
         for card in 0..self.cards.len() {
             self.stops_hold(card).await?;
             self.card_counts_the_ledger(card, &ledger).await?;

@@ -51,6 +51,7 @@ impl Agent {
                 "pay" => shown(card.pay(typed(arguments), typed(options)).await),
                 "paid_fetch" => shown(card.paid_fetch(typed(arguments), typed(options)).await),
                 "execute" => shown(card.execute(typed(arguments), typed(options)).await),
+                "fiat_pay" => shown(card.fiat_pay(typed(arguments), typed(options)).await),
                 "check_payment" => shown(card.check_payment(typed(arguments)).await),
                 "revoke_subcard" => shown(card.revoke_subcard(typed(arguments)).await),
                 other => unreachable!("no tool is called {other}"),

@@ -40,7 +40,9 @@ impl World {
 
         let closed = ledger.iter().filter(|row| row["status"] != "approval_required");
         let fees = closed.map(|row| (FEE_COLLECTOR, amount(&row["fee"])));
-        let paid = ledger.iter().filter(|row| row["status"] == "confirmed");
+        // A Visa purchase reaches the chain only as its settlement.
+        let paid =
+            ledger.iter().filter(|row| row["status"] == "confirmed" && row["kind"] != "visa");
         let sums = paid.map(|row| (payee(row), amount(&row["amount"]) + amount(&row["moved"])));
         let booked = totals(fees.chain(sums));
         if booked != on_chain {

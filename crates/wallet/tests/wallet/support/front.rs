@@ -21,6 +21,7 @@ use super::{Chain, USDC};
 /// The steps that carry signatures. Any other is named by its JSON-RPC method, or is `QUOTE`.
 pub const SEND: &str = "relayer_send7710Transaction";
 pub const PAY_SELLER: &str = "seller_pay";
+pub const CHARGE_VISA: &str = "visa_charge";
 pub const QUOTE: &str = "seller_quote";
 pub const ANY: &str = "";
 
@@ -76,6 +77,7 @@ struct Message {
     headers: HeaderMap,
     /// Null for a seller.
     call: Value,
+    body: Bytes,
 }
 
 #[derive(Default)]
@@ -166,7 +168,7 @@ async fn handle(
     // In a task of its own, as a crash hangs up on it.
     let answer = tokio::spawn(async move {
         shared.plan.lock().begun += 1;
-        let response = shared.answer(Message { method, uri, headers, call }).await;
+        let response = shared.answer(Message { method, uri, headers, call, body }).await;
         shared.plan.lock().ended += 1;
         response
     });
@@ -219,10 +221,19 @@ impl Shared {
         response
     }
 
-    async fn forward(&self, Message { method, uri, headers, call }: &Message) -> Response {
+    async fn forward(&self, Message { method, uri, headers, call, body }: &Message) -> Response {
+        if uri.path() == purser_wallet::VISA_WEBHOOK_PATH {
+            let signature = headers["stripe-signature"].to_str().expect("a signature");
+            let answer = self.process.doors().1.visa_event(signature, body).await;
+            return match answer.ok().filter(|_| *self.process.is_up.borrow()) {
+                Some(answer) => ([("stripe-version", "any")], Json(answer)).into_response(),
+                None => StatusCode::BAD_GATEWAY.into_response(),
+            };
+        }
         let url = format!("{}{uri}", self.chain.url());
         let request = self.chain.http.request(method.clone(), url).headers(headers.clone());
-        let request = if call.is_null() { request } else { request.body(call.to_string()) };
+        let request =
+            request.body(if call.is_null() { body.clone() } else { call.to_string().into() });
         let answer = request.send().await.expect("the sandbox's answer");
         let (status, headers) = (answer.status(), answer.headers().clone());
         (status, headers, Body::from(answer.bytes().await.expect("a body"))).into_response()
@@ -232,7 +243,13 @@ impl Shared {
 impl Plan {
     fn meet(&mut self, message: &Message) -> (Option<Fault>, Option<Lag>) {
         let pays = message.headers.contains_key("payment-signature");
-        let step = message.call["method"].as_str().unwrap_or(if pays { PAY_SELLER } else { QUOTE });
+        let path = message.uri.path();
+        let step = match message.call["method"].as_str() {
+            Some(method) => method,
+            None if pays => PAY_SELLER,
+            None if path.contains("/test_helpers/") || path.contains("/webhook") => CHARGE_VISA,
+            None => QUOTE,
+        };
         if [SEND, PAY_SELLER].contains(&step) {
             self.signed.push(message.clone());
         }

@@ -3,16 +3,18 @@
 mod contract;
 mod phone;
 mod transfer;
+mod visa;
 mod x402;
 
 use futures::future::LocalBoxFuture;
 use serde_json::Value;
 
+use super::Checked;
 use crate::support::front::SEND;
 use crate::support::{Random, World};
 
 pub const RAILS: &[&dyn Rail] =
-    &[&transfer::Transfer, &x402::Float, &x402::Delegated, &contract::Contract];
+    &[&transfer::Transfer, &x402::Float, &x402::Delegated, &contract::Contract, &visa::Visa];
 
 /// A call of a paying tool, which the simulation repeats until it is answered.
 pub struct Order {
@@ -37,5 +39,15 @@ pub trait Rail: Sync {
     /// Runs before a wallet's first card.
     fn set_up<'a>(&self, _world: &'a World) -> LocalBoxFuture<'a, ()> {
         Box::pin(async {})
+    }
+
+    /// Runs once the faults are gone, to do what only the owner can.
+    fn wind_up<'a>(&self, _world: &'a World) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
+    /// Compares the closed ledger with what the chain cannot show.
+    fn check<'a>(&self, _world: &'a World, _ledger: &'a [Value]) -> LocalBoxFuture<'a, Checked> {
+        Box::pin(async { Ok(()) })
     }
 }
