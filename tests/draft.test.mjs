@@ -171,6 +171,17 @@ test("what is unresolved, assumed or dropped is shown, and never widens the card
   assertNotes(await draft("a card", { name: "Card" }), "unresolved", /no budget/);
 });
 
+test("a contract that the text does not call for is dropped, and a month's name is a date", async () => {
+  const drafted = await draft(EXAMPLE, {
+    ...EXAMPLE_ANSWER,
+    contracts: ["Uniswap", "Aave"],
+    until: "July",
+  });
+  assertHas(drafted.terms, { contract: undefined });
+  assertNotes(drafted, "dropped", /named "Uniswap"/, /named "Aave"/);
+  assertNotes(drafted, "assumed", /stops as 1 July/);
+});
+
 test("an invented address, bad JSON, an error and a time-out each give a clear message", async () => {
   const cases = [
     [{ ...EXAMPLE_ANSWER, payees: [newAddress()] }, /address 0x\w{40}, which you did not write/],

@@ -14,6 +14,8 @@ test("drafts, the address book and the simulated Visa in the window", async (t) 
 
   await t.test("settings take a payee and a model, and refuse a live key", async () => {
     await go("#settings/");
+    // Panels that load later move the ones below them.
+    await app.shows(/Daily allowance[\s\S]*plain language[\s\S]*Simulated/);
     await app.click("Address book");
     await app.fill("Payee's name", "Alice");
     await app.fill("Payee's address", alice);

@@ -1,7 +1,5 @@
 //! What a model is asked for: names and numbers, and never terms.
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use purser_core::drafting::NoteKind;
 use purser_core::{Code, Refusal, UnixTime};
 use serde_json::{Map, Value, json};
@@ -49,14 +47,36 @@ pub fn instructions(now: UnixTime) -> String {
         };
         format!("- {name} ({shape}): {meaning}")
     });
-    let today = Timestamp::from_second(now.cast_signed()).unwrap_or_default();
     format!(
         "The user describes a spending card. Answer with one JSON object and nothing else. \
          Copy names, sites and addresses exactly as written, and write numbers in digits. \
          Never supply an address or a site yourself. Where the user says nothing, give null, [] \
          or false. Today is {}.\n{}",
-        today.to_zoned_datetime(TimeZone::system()).strftime("%A %Y-%m-%d"),
+        crate::limits::today(now).strftime("%A %Y-%m-%d"),
         fields.join("\n")
+    )
+}
+
+/// A description with its answer. Small models fill every field unless they have seen empty ones.
+pub fn example() -> (&'static str, Value) {
+    let empty = |(name, shape, _): (&str, Shape, &str)| match shape {
+        Shape::Text => (name.to_owned(), Value::Null),
+        Shape::List => (name.to_owned(), json!([])),
+        Shape::Flag => (name.to_owned(), false.into()),
+    };
+    let mut answer = Value::Object(Map::from_iter(FIELDS.map(empty)));
+    let texts = [
+        ("name", "news bot"),
+        ("budget", "8"),
+        ("period", "day"),
+        ("max_each", "0.50"),
+        ("until", "3 weeks"),
+    ];
+    texts.into_iter().for_each(|(field, text)| answer[field] = text.into());
+    answer["payees"] = json!(["example.com"]);
+    (
+        "Give my news bot $8 daily for 3 weeks, no more than $0.50 a payment, just for example.com",
+        answer,
     )
 }
 

@@ -2,6 +2,7 @@
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
 use purser_core::drafting::NoteKind::{Assumed, Dropped, Unresolved};
 use purser_core::terms::{Lifetime, PayTerms, Window};
 use purser_core::{DAY_SECS, HOUR_SECS, Terms, UnixTime, Usdc, words};
@@ -105,13 +106,25 @@ fn span(given: &str, notes: &mut Notes) -> Option<u64> {
     Some(count.saturating_mul(seconds))
 }
 
+pub fn today(now: UnixTime) -> Date {
+    let now = Timestamp::from_second(now.cast_signed()).unwrap_or_default();
+    now.to_zoned_datetime(TimeZone::system()).date()
+}
+
+/// `2027-07-01`, or a month's name for the next time that it begins.
+fn date(given: &str, now: UnixTime) -> Option<Date> {
+    let mut firsts = today(now).first_of_month().series(1.month()).skip(1).take(12);
+    let is_named = |first: &Date| first.strftime("%B").to_string().eq_ignore_ascii_case(given);
+    given.parse().ok().or_else(|| firsts.find(is_named))
+}
+
 fn expiry(until: Option<&str>, now: UnixTime, notes: &mut Notes) -> Option<UnixTime> {
-    let asked = match until.map(|until| (until, until.parse::<Date>())) {
+    let asked = match until.map(|until| (until, date(until, now))) {
         Some((until, _)) if until.eq_ignore_ascii_case("never") => {
             notes.add(Assumed, "It works until you revoke it.");
             return None;
         }
-        Some((_, Ok(date))) => {
+        Some((_, Some(date))) => {
             let start = date.to_zoned_datetime(TimeZone::system()).ok();
             let start = start.and_then(|start| start.timestamp().as_second().try_into().ok());
             let start = start.filter(|start| *start > now);
@@ -123,7 +136,7 @@ fn expiry(until: Option<&str>, now: UnixTime, notes: &mut Notes) -> Option<UnixT
             }
             start
         }
-        Some((until, Err(_))) => span(until, notes).map(|seconds| now.saturating_add(seconds)),
+        Some((until, None)) => span(until, notes).map(|seconds| now.saturating_add(seconds)),
         None => None,
     };
     asked.or_else(|| {

@@ -55,10 +55,15 @@ pub fn check_endpoint(url: &Url, key: Option<&str>) -> Result<(), Refusal> {
 
 /// Gives the JSON in the model's answer.
 pub async fn ask(model: &Model, instructions: &str, text: &str) -> Result<Value, Refusal> {
-    let plain = json!({
-        "model": model.name,
-        "messages": [{ "role": "system", "content": instructions }, { "role": "user", "content": text }],
-    });
+    let (example, its_answer) = intent::example();
+    let turns = [
+        ("system", instructions),
+        ("user", example),
+        ("assistant", &its_answer.to_string()),
+        ("user", text),
+    ];
+    let messages = turns.map(|(role, content)| json!({ "role": role, "content": content }));
+    let plain = json!({ "model": model.name, "messages": messages });
     let mut strict = plain.clone();
     strict["temperature"] = 0.into();
     strict["response_format"] = json!({

@@ -43,6 +43,9 @@ pub fn fill<'a>(
         intent.payees.iter().partition(|name| said::host(name).is_some());
     let hosts: Vec<_> = sites.into_iter().filter_map(|name| resolver.site(name)).collect();
     let merchants: Vec<_> = others.into_iter().filter_map(|name| resolver.address(name)).collect();
+    for host in hosts.iter().filter(|host| terms.blocked_hosts.contains(host)) {
+        resolver.notes.add(Unresolved, format!("{host} is both a payee and blocked."));
+    }
     // A payee that was not found leaves an empty list, which pays no one, and never an open card.
     let limits_payees = !merchants.is_empty() || (hosts.is_empty() && !intent.payees.is_empty());
     terms.merchants = limits_payees.then_some(merchants);
@@ -120,11 +123,22 @@ impl Resolver<'_> {
         }
     }
 
+    /// Leaves out the registry's names that nothing in the owner's text calls for.
+    fn asked_for<'n>(&mut self, names: &'n [String]) -> Vec<&'n String> {
+        let is_cued = |known: Known| known.cues().iter().any(|cue| self.said.mentions(cue));
+        let (asked, unasked): (Vec<_>, Vec<_>) =
+            names.iter().partition(|name| Known::called(name).is_none_or(is_cued));
+        unasked.into_iter().for_each(|name| self.notes.add(Dropped, not_yours(name)));
+        asked
+    }
+
     fn contract(&mut self, intent: &Intent) -> Option<ContractTerms> {
-        let names = |known| intent.contracts.iter().find(|name| Known::called(name) == Some(known));
+        let contracts = self.asked_for(&intent.contracts);
+        let names =
+            |known| contracts.iter().copied().find(|name| Known::called(name) == Some(known));
         let details = intent.methods.iter().chain(&intent.tokens);
         if let Some(uniswap) = names(Known::Uniswap) {
-            let rest = intent.contracts.iter().filter(|name| *name != uniswap).chain(details);
+            let rest = contracts.iter().copied().filter(|name| *name != uniswap).chain(details);
             for name in rest.filter(|name| Known::called(name) != Some(Known::Usdc)) {
                 let why = "a swap card sells USDC on Uniswap, for any token, and does nothing else";
                 self.notes.add(Dropped, format!("{} was left out: {why}.", quoted(name)));
@@ -133,7 +147,7 @@ impl Resolver<'_> {
             return Some(ContractTerms { swap: true, ..ContractTerms::default() });
         }
         let targets: Vec<_> =
-            intent.contracts.iter().filter_map(|name| self.contract_or_token(name)).collect();
+            contracts.iter().filter_map(|name| self.contract_or_token(name)).collect();
         if targets.is_empty() {
             for name in details.filter(|name| Known::called(name) != Some(Known::Usdc)) {
                 self.notes.add(Dropped, format!("{} goes with no contract.", quoted(name)));
@@ -141,8 +155,11 @@ impl Resolver<'_> {
             return None;
         }
 
-        let mut tokens: Vec<_> =
-            intent.tokens.iter().filter_map(|name| self.contract_or_token(name)).collect();
+        let mut tokens: Vec<_> = self
+            .asked_for(&intent.tokens)
+            .iter()
+            .filter_map(|name| self.contract_or_token(name))
+            .collect();
         let mut selectors = Vec::new();
         for method in &intent.methods {
             if method.contains('(') && self.said.mentions(method) {

@@ -48,6 +48,18 @@ impl Known {
         }
     }
 
+    /// The owner's text has to hold one of these, or a model could add contracts of its own accord.
+    pub fn cues(self) -> &'static [&'static str] {
+        match self {
+            Self::Usdc => &["usdc", "dollars"],
+            Self::Weth => &["weth", "eth", "ether"],
+            Self::Uniswap => {
+                &["uniswap", "swap", "swaps", "swapping", "trade", "trades", "trading"]
+            }
+            Self::Aave => &["aave", "lend", "lending"],
+        }
+    }
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Usdc => "USDC",

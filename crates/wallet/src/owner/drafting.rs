@@ -77,9 +77,12 @@ async fn from_text(engine: &Engine, text: &str) -> Result<Drafted> {
     Ok(purser_draft::from_text(text, &model, &context).await?)
 }
 
-/// Adds what would stop it from being issued as it is.
+/// Fills in the swap preset's contract, and adds what would stop it from being issued as it is.
 fn checked(engine: &Engine, mut draft: Drafted) -> Drafted {
     let resolved = engine.resolve_terms(draft.terms.clone()).map_err(Refusal::from);
+    if let Ok(resolved) = &resolved {
+        draft.terms.contract.clone_from(&resolved.contract);
+    }
     let refusal = resolved.and_then(|terms| terms.validate_root(engine.now())).err();
     // The draft has said so itself where it has no budget.
     if let Some(refusal) = refusal.filter(|refusal| refusal.field.as_deref() != Some("pay")) {
