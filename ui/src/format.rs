@@ -109,7 +109,7 @@ pub fn payee(payment: &PaymentView) -> String {
         Some(PaymentKind::Execute) => "Contract call",
         Some(PaymentKind::Unknown) => "Unknown spending",
         Some(PaymentKind::Revoke) => "On-chain revocation",
-        Some(PaymentKind::Settlement) => "Simulated Visa settlement",
+        Some(PaymentKind::Settlement) => "USDC for a simulated Visa purchase",
         Some(PaymentKind::CardRequest) => "Single-use card",
         _ => {
             let url = payment.url.as_deref().and_then(|url| Url::parse(url).ok());

@@ -48,7 +48,7 @@ sparse! {
         to: Addr,
         /// The owner's name for `to`.
         to_name: String,
-        /// Set on everything that the Visa rail does.
+        /// Set on a Visa purchase. Its settlement is a real transfer, so that lacks it.
         simulated: bool,
         /// Of a Visa purchase. Written by the agent or the shop.
         merchant: String,

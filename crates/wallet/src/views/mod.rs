@@ -92,7 +92,7 @@ pub(crate) fn payment(db: &Connection, payment: Payment) -> Result<PaymentView> 
         moved: detail.moved,
         to: payment.to,
         to_name: contacts::name_of(db, payment.to)?,
-        simulated: (detail.visa.is_some() || detail.settles.is_some()).then_some(true),
+        simulated: detail.visa.is_some().then_some(true),
         refunded: detail
             .visa
             .as_ref()
