@@ -14,9 +14,11 @@ const HANDSHAKES = ["2025-03-26", "2025-06-18", "2025-11-25"];
 /** A new tool must be added here by someone who has checked that it cannot widen a card. */
 const HARMLESS_TOOLS = [
   "card",
+  "card_credentials",
   "check_payment",
   "discover",
   "execute",
+  "fiat_pay",
   "history",
   "issue_subcard",
   "paid_fetch",

@@ -136,3 +136,21 @@ test("the command line tightens a sub-card freely, and loosens it with the passp
   await wallet.run(edit("2"), PASSPHRASE);
   assertHas(await child.agent.card(), { remaining_this_period: "2.00" });
 });
+
+test("a parent that checks its child's payment does not make the child's retry pay again", async (t) => {
+  const root = await issue(weekly("10"));
+  const child = await subcard(root.agent, {});
+  const payee = newAddress();
+  await chain.rpc("sandbox_setMiningDelay", 1_000);
+  t.after(() => chain.rpc("sandbox_setMiningDelay", 0));
+  const { payment_id } = await child.agent.pay(payee, "1", { wait_seconds: 0 });
+  assertHas(await root.agent.outcome(payment_id), { status: "confirmed" });
+  assertHas(await child.agent.pay(payee, "1"), { status: "confirmed", payment_id });
+  assert.equal(await chain.balance(payee), atoms("1"));
+});
+
+test("a card that needs the owner's approval cannot be asked for years ahead", async () => {
+  const root = await issue(weekly("1"));
+  const terms = { ...singleUse("5", newAddress()), expiry: 4_000_000_000 };
+  assertHas(await askFor(root.agent, terms), { code: "invalid_terms", field: "expiry" });
+});

@@ -32,6 +32,7 @@ for (const [what, fail] of Object.entries(FAILURES)) {
     await assertBooks();
     const row = (await wallet.ledger(id)).find(({ kind }) => kind === "fetch");
     assertHas(row, { status: "confirmed", delivered: false });
+    assertHas(await buy(), { payment_id: answer.payment_id, delivered: false });
     assert.equal(seller.payments.length, 1);
     assert.equal(await seller.received(), atoms("0.01"));
   });

@@ -38,7 +38,7 @@ test("Purser's own port cannot be fetched, even by a card that names it", async 
 });
 
 test("the sandbox's controls cannot be fetched as its seller can", async () => {
-  const { agent } = await world.issue(weekly("25"));
+  const { agent } = await world.issue(weekly("25", { hosts: [new URL(world.sandboxUrl).host] }));
   const body = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "eth_chainId", params: [] });
   assertHas(await agent.fetch(`${world.sandboxUrl}/rpc`, { method: "POST", body }), BARRED);
 });

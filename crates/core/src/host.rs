@@ -11,6 +11,16 @@ pub struct Host {
 }
 
 impl Host {
+    /// Whether it is an address, or a name that no public DNS serves. Whoever owns any other name
+    /// could point it at this machine.
+    pub fn is_local_by_name(&self) -> bool {
+        const LOCAL_ENDINGS: [&str; 6] =
+            [".localhost", ".local", ".internal", ".lan", ".home.arpa", ".test"];
+        !self.name.contains('.')
+            || self.name.parse::<std::net::Ipv4Addr>().is_ok()
+            || LOCAL_ENDINGS.iter().any(|ending| self.name.ends_with(ending))
+    }
+
     pub fn of(url: &Url) -> Option<Self> {
         Some(Self {
             // `example.com.` is the same site, and must not slip past a block list.
@@ -124,3 +134,25 @@ impl fmt::Display for HostPattern {
 }
 
 crate::serde_as_text!(HostPattern, "a host string such as \"api.example.com\"");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_addresses_and_reserved_names_are_local_by_name() {
+        let is_local = |host: &str| {
+            Host::of(&format!("http://{host}").parse().unwrap()).unwrap().is_local_by_name()
+        };
+        assert!(
+            ["127.0.0.1:8123", "[::1]", "localhost", "nas", "printer.local", "api.corp.internal"]
+                .into_iter()
+                .all(is_local)
+        );
+        assert!(
+            !["api.example.com", "local.example.com", "127.0.0.1.example.com"]
+                .into_iter()
+                .any(is_local)
+        );
+    }
+}

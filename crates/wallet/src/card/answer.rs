@@ -13,6 +13,7 @@ use crate::callers::Watch;
 use crate::case::{Case, Cost};
 use crate::engine::Engine;
 use crate::family::Family;
+use crate::store::cards::CardId;
 use crate::store::contents::Content;
 use crate::store::payments::{self, Delivery, Payment};
 use crate::{Result, views};
@@ -41,12 +42,13 @@ pub(super) async fn to_call(
     if let Some(cancellation) = on_hang_up {
         cancellation.disarm();
     }
-    tell(engine, payment?, 0)
+    tell(engine, payment?, 0, true)
 }
 
 /// Ends at the outcome, or at content that no caller has had yet.
 pub(super) async fn to_check(
     engine: &Arc<Engine>,
+    caller: CardId,
     id: PaymentId,
     wait_seconds: u64,
     offset: u64,
@@ -58,7 +60,10 @@ pub(super) async fn to_check(
         (is_delivering(engine, payment) || (payment.state.is_open() && !has_content))
             .then_some(until)
     });
-    tell(engine, payment.await?, offset)
+    let payment = payment.await?;
+    // A parent that looks at its child's payment does not answer the child.
+    let is_its_caller = payment.detail.caller.or(payment.card) == Some(caller);
+    tell(engine, payment, offset, is_its_caller)
 }
 
 /// What a dry run says.
@@ -130,11 +135,18 @@ async fn wait(
     }
 }
 
-fn tell(engine: &Arc<Engine>, payment: Payment, offset: u64) -> Result<PaymentView> {
+fn tell(
+    engine: &Arc<Engine>,
+    payment: Payment,
+    offset: u64,
+    is_its_caller: bool,
+) -> Result<PaymentView> {
     let (id, delivering) = (payment.id, is_delivering(engine, &payment));
     let delivered = payment.detail.delivery == Some(Delivery::Delivered);
-    let is_answered_now =
-        payment.fingerprint.is_some() && (delivered || !(payment.state.is_open() || delivering));
+    // A seller that was paid and gave nothing is owed no second payment, so a repeat joins this one.
+    let is_owed_goods = payment.state.is_paid() && payment.detail.delivery.is_some();
+    let is_over = !(payment.state.is_open() || delivering || is_owed_goods);
+    let is_answered_now = is_its_caller && payment.fingerprint.is_some() && (delivered || is_over);
     let advice = advice(&payment, delivering);
     let view = engine.store.read(|db| {
         let now = engine.now();
@@ -194,7 +206,7 @@ fn advice(payment: &Payment, delivering: bool) -> Option<&'static str> {
             "It is on its way. Do not pay again: call check_payment with wait_seconds."
         }
         PaymentState::Confirmed | PaymentState::Final if undelivered => {
-            "Paid, not delivered. Tell the owner; buying it again pays again."
+            "Paid, not delivered. Tell the owner. Only a new idempotency_key buys it again, and pays again."
         }
         PaymentState::Confirmed | PaymentState::Final => return None,
     })

@@ -122,6 +122,7 @@ impl Call {
         let mut payment = case.draft(self.kind, network)?;
         payment.memo.clone_from(&self.options.memo);
         payment.detail.client.clone_from(&self.client);
+        payment.detail.caller = Some(self.caller).filter(|caller| payment.card != Some(*caller));
         payment.fingerprint = Some(self.fingerprint(case.family.card().id));
         if let Some(key) = &self.options.idempotency_key {
             payment.idempotency_key = Some(key.clone());

@@ -130,8 +130,14 @@ impl CardHandle {
         if !self.engine.store.read_once(|db| payments::is_filed_under(db, payment_id, self.id))? {
             return Err(Refusal::invalid("payment_id", "is not a payment of this card").into());
         }
-        answer::to_check(&self.engine, payment_id, wait_seconds.unwrap_or(0), offset.unwrap_or(0))
-            .await
+        answer::to_check(
+            &self.engine,
+            self.id,
+            payment_id,
+            wait_seconds.unwrap_or(0),
+            offset.unwrap_or(0),
+        )
+        .await
     }
 
     /// The card's payments and its sub-cards', newest first.

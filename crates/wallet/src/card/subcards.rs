@@ -20,6 +20,7 @@ use crate::{Error, Result, approvals, books, lifecycle, views};
 
 /// Active or frozen, below one root card.
 const MAX_LIVE_SUBCARDS: u64 = 2_000;
+const MAX_REQUESTED_LIFE_SECS: u64 = 7 * purser_core::DAY_SECS;
 
 #[derive(Debug)]
 pub enum Subcard {
@@ -112,12 +113,22 @@ fn issue(
                     ..terms.clone()
                 };
                 narrow::check_subcard(&within, &parent.terms)?;
+                // Its cap is kept from the allowance for as long as it lives.
+                if terms.expiry.is_none_or(|expiry| expiry > case.now + MAX_REQUESTED_LIFE_SECS) {
+                    return Err(Refusal::field(
+                        Code::InvalidTerms,
+                        "expiry",
+                        "must be within 7 days on a card that needs the owner's approval",
+                    )
+                    .into());
+                }
+                let per_tx_max =
+                    terms.per_tx_max.filter(|_| terms.per_tx_max != parent.terms.per_tx_max);
                 let pay = Some(PayTerms {
                     lifetime: Some(Lifetime { amount: cap }),
                     ..PayTerms::default()
                 });
-                let terms =
-                    Terms { pay, per_tx_max: None, contract: None, chain_only: None, ..terms };
+                let terms = Terms { pay, per_tx_max, contract: None, chain_only: None, ..terms };
                 payment.amount = cap;
                 payment.memo = Some(request.name.clone());
                 payment.detail.card_request =

@@ -65,6 +65,9 @@ pub(crate) struct Detail {
     pub moved: Option<Usdc>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<String>,
+    /// The ancestor that made the call, where it acted as one of its sub-cards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<CardId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Consent>,
     /// Set where no card's delegation pays.

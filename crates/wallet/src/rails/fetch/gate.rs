@@ -9,6 +9,8 @@ use crate::case::Case;
 /// The parts of the sandbox that play sellers. Its node and its controls are not for agents.
 const SANDBOX_SELLERS: [&str; 2] = ["seller", "shop"];
 
+const SANDBOX_CONTROLS: [&str; 2] = ["rpc", "relayer"];
+
 /// Asked for the first address and for every redirect.
 #[derive(Clone)]
 pub(crate) struct Gate {
@@ -21,23 +23,27 @@ pub(crate) struct Gate {
 impl Gate {
     pub fn new(case: &Case<'_>, first: &Url) -> Self {
         let first_segment = first.path_segments().and_then(|mut segments| segments.next());
-        let is_sandbox_seller = case
+        let is_sandbox = case
             .engine
             .sandbox_url
             .as_ref()
-            .is_some_and(|sandbox| sandbox.origin() == first.origin())
-            && first_segment.is_some_and(|segment| SANDBOX_SELLERS.contains(&segment));
+            .is_some_and(|sandbox| sandbox.origin() == first.origin());
+        let is_among = |paths: &[&str]| {
+            is_sandbox && first_segment.is_some_and(|segment| paths.contains(&segment))
+        };
+        let named = case.family.root().terms.hosts.clone().filter(|_| !is_among(&SANDBOX_CONTROLS));
         Self {
             blocked: case.family.lineage.blocked_hosts(&case.limits).cloned().collect(),
-            named_by_owner: case.family.root().terms.hosts.clone().unwrap_or_default(),
-            sandbox: Host::of(first).filter(|_| is_sandbox_seller),
+            named_by_owner: named.unwrap_or_default(),
+            sandbox: Host::of(first).filter(|_| is_among(&SANDBOX_SELLERS)),
         }
     }
 
     pub fn admit(&self, host: &Host) -> Result<Reach, Refusal> {
         decide::check_not_blocked(&self.blocked, host)?;
         let is_open = self.sandbox.as_ref() == Some(host)
-            || self.named_by_owner.iter().any(|pattern| pattern.names(host));
+            || (host.is_local_by_name()
+                && self.named_by_owner.iter().any(|pattern| pattern.names(host)));
         Ok(if is_open { Reach::Private } else { Reach::Public })
     }
 }
