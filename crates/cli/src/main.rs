@@ -41,12 +41,9 @@ fn completable() -> clap::Command {
 
 fn run(cli: Cli, output: Output) -> anyhow::Result<()> {
     let home = purser_service::default_home()?;
-    let mut runtime = match cli.action {
-        Action::Ask(_) | Action::Completions { .. } | Action::Mcp(_) | Action::Wallet(_) => {
-            tokio::runtime::Builder::new_current_thread()
-        }
-        Action::Serve(_) | Action::Sandbox { .. } => tokio::runtime::Builder::new_multi_thread(),
-    };
+    // A call takes tens of microseconds, which is less than waking a second thread for it. The disk,
+    // the passphrase and the sandbox's EVM have threads of their own.
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_all().build()?.block_on(async {
         match cli.action {
             Action::Serve(options) => serve::wallet(&home, options, output).await,

@@ -23,6 +23,7 @@ use std::sync::mpsc;
 
 use parking_lot::Mutex;
 use purser_core::PaymentId;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::{oneshot, watch};
 
@@ -154,6 +155,8 @@ pub(crate) fn sealed_keys(db: &Connection) -> Result<Vec<Vec<u8>>> {
 fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
     let db = Connection::open_with_flags(path, flags)?;
     db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    // Otherwise a statement with a bound LIMIT is parsed and planned anew on every run.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     // A savepoint's journal would otherwise spill into a temporary file.
     db.pragma_update(None, "temp_store", "MEMORY")?;
     Ok(db)
