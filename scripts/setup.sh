@@ -57,7 +57,8 @@ need_system_packages() {
   "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
 }
 
-has_compiler() { has cc && has curl; }
+# On Windows, Rust finds the Visual Studio compiler by itself.
+has_compiler() { has curl && { has cc || [[ $OSTYPE == msys* || $OSTYPE == cygwin* ]]; }; }
 
 need_compiler() {
   need_system_packages has_compiler \
