@@ -45,7 +45,7 @@ for (const [name, sdk] of Object.entries(SDKS)) {
     await until("the request", async () => (await wallet.ledger(card.card_id)).length);
     assertHas(await agent.card(), { status: "active" });
     await wallet.restart();
-    assertHas(await waiting, { message: /may or may not.*same idempotency_key/ });
+    assertHas(await waiting, { message: /may or may not.*same idempotency_key.*history first/ });
     await wallet.run(["card", "rotate", card.card_id], PASSPHRASE);
     assertHas(await agent.card(), { code: "unavailable", message: /rotated.*owner/ });
   });

@@ -226,6 +226,29 @@ test("rotating reports a broken file, mends it next time, and respects a removal
   assert.equal(home.read("cursor"), good.replace(card.token, token));
 });
 
+test("an entry that the owner renamed is still rotated and taken out", async () => {
+  const [home, card] = [new Home(wallet), await issue("Renamed")];
+  const rename = (from, to) => home.write("cursor", home.read("cursor").replace(from, to));
+  await home.connect("cursor", card);
+  await home.connect("cursor", errands);
+  rename("purser-renamed", "pocket");
+  const { token } = await home.rotate(card);
+  assert.equal(servers(home, "cursor").pocket.headers.Authorization, `Bearer ${token}`);
+  rename("pocket", "purse");
+  await home.undo("cursor", card);
+  assert.deepEqual(Object.keys(servers(home, "cursor")), ["purser-errands"]);
+});
+
+test("connecting again names the owner's fields that it would drop", async () => {
+  const home = new Home(wallet);
+  await home.connect("windsurf", research);
+  assert.deepEqual((await home.connect("windsurf", research, "--stdio")).notes, []);
+  const limited = home.read("windsurf").replace('"args"', '"disabledTools": ["pay"], "args"');
+  home.write("windsurf", limited);
+  const { notes } = await home.connect("windsurf", research, "--preview");
+  assert.match(notes.join(), /loses `disabledTools`\.$/);
+});
+
 test("the skill comes with the first entry and goes with the last; the owner's stays", async () => {
   const home = new Home(wallet);
   const skill = ".claude/skills/purser/SKILL.md";

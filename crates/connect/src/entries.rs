@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use purser_core::agents::{EntryChange, EntryRequest, EntryRoute, EntryView, HostView, Places};
 use purser_core::view::CardAccess;
-use purser_core::{Code, Refusal};
-use serde_json::json;
+use purser_core::{Code, Refusal, text, words};
+use serde_json::{Value, json};
 
 use crate::file::TextFile;
 use crate::hosts::{Host, Target, places_here};
@@ -13,6 +13,7 @@ use crate::record::{Record, Reversal, digest, marked};
 use crate::{Result, entry_name, short_id, skill};
 
 const MASKED_TOKEN: &str = "<the card's token>";
+const MAX_FIELD_CHARS: usize = 40;
 
 /// How a host starts the bridge.
 pub struct Launcher {
@@ -150,10 +151,10 @@ impl Entries {
             return Ok(true);
         }
         let file = TextFile::open(&record.view.path)?;
-        let Some(old_token) = record.find_in(&file)? else { return Ok(false) };
+        let Some((name, old_token)) = record.find_in(&file)? else { return Ok(false) };
         let text = file.text().replace(old_token.expose(), token);
         file.replace_with_secret(&text)?;
-        record.mark = digest(token);
+        (record.view.name, record.mark) = (name, digest(token));
         Ok(true)
     }
 
@@ -202,6 +203,10 @@ impl Entries {
         };
         let text = with_entry(before.as_deref().unwrap_or_default(), token)?;
         let preview = with_entry("", MASKED_TOKEN)?;
+        let present = syntax.entries(file.text(), section).map_err(refuse)?;
+        let replaced =
+            present.iter().filter(|(old, _)| **old == name || !others.contains_key(*old));
+        let losses: Vec<_> = replaced.filter_map(|(_, old)| loss(host, old, launcher)).collect();
         let skill = host.skills_folder(&places).as_deref().map(skill::path_in);
         let card_id = access.card_id.clone();
         let view =
@@ -212,7 +217,7 @@ impl Entries {
             skill: skill.clone(),
             reversal: Reversal::between(before.as_deref(), &text),
         };
-        let notes = notes(host, route, &places, &file);
+        let notes = [losses, notes(host, route, &places, &file)].concat();
         let change = EntryChange { entry: view, preview, skill, notes, written: false };
         Ok(Plan { file, text, record, change })
     }
@@ -261,6 +266,18 @@ fn target<'a>(
             environment: json!({ "PURSER_CARD": token, "PURSER_HOME": launcher.home.to_string_lossy() }),
         },
     }
+}
+
+/// The owner may have set a limit in the entry that is replaced, such as a tool that is switched off.
+fn loss(host: Host, replaced: &Value, launcher: &Launcher) -> Option<String> {
+    let own = [EntryRoute::Http, EntryRoute::Bridge]
+        .map(|route| host.entry("", &target(route, "", "", launcher)));
+    let lost: Vec<_> = (replaced.as_object()?.keys())
+        .filter(|field| own.iter().all(|entry| entry.get(field).is_none()))
+        .map(|field| format!("`{}`", text::excerpt(field, MAX_FIELD_CHARS)))
+        .collect();
+    (!lost.is_empty())
+        .then(|| format!("This replaces the card's entry, which loses {}.", words::list(lost)))
 }
 
 fn notes(host: Host, route: EntryRoute, places: &Places, file: &TextFile) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use purser_core::Secret;
-use purser_core::agents::EntryView;
+use purser_core::agents::{EntryRoute, EntryView};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -49,26 +49,29 @@ pub(crate) fn marked(entry: &Value, mark: &str) -> Option<Secret> {
 }
 
 impl Record {
-    /// What marks the entry in `file`. `None` if its owner has removed or replaced it.
-    pub fn find_in(&self, file: &TextFile) -> Result<Option<Secret>> {
+    /// The entry's name in `file`, and what marks it. `None` if its owner has removed or replaced it.
+    pub fn find_in(&self, file: &TextFile) -> Result<Option<(String, Secret)>> {
         let host = Host::named(&self.view.host)?;
         let entries = host.syntax().entries(file.text(), host.section());
         let entries = entries.map_err(|reason| file.refusal(reason))?;
-        Ok(entries.get(&self.view.name).and_then(|entry| marked(entry, &self.mark)))
+        // A token finds an entry that was renamed. A URL is every card's, so it cannot.
+        let renamed = entries.iter().filter(|_| self.view.route != EntryRoute::OAuth);
+        let mut candidates = entries.get_key_value(&self.view.name).into_iter().chain(renamed);
+        Ok(candidates.find_map(|(name, entry)| Some((name.clone(), marked(entry, &self.mark)?))))
     }
 
     /// The text of `file` without the entry. `None` where Purser made the file and it holds no more.
     pub fn taken_out_of(&self, file: &TextFile) -> Result<Option<String>> {
-        if self.find_in(file)?.is_none() {
+        let Some((name, _)) = self.find_in(file)? else {
             return Ok(file.exists().then(|| file.text().to_owned()));
-        }
+        };
         if let Some(reversal) = &self.reversal
             && let Some(original) = reversal.apply(file.text())
         {
             return Ok(reversal.original.is_some().then_some(original));
         }
         let host = Host::named(&self.view.host)?;
-        let removed = host.syntax().remove(file.text(), host.section(), &self.view.name);
+        let removed = host.syntax().remove(file.text(), host.section(), &name);
         removed.map(Some).map_err(|reason| file.refusal(reason))
     }
 }

@@ -21,7 +21,8 @@ use super::emit;
 const NOT_RUNNING: &str = "Purser is not running, so this card cannot be used and this call paid nothing. \
     Ask the owner to start the Purser app, then try again.";
 const CUT_OFF: &str = "Purser stopped before it answered, so a payment may or may not have been made. \
-    Ask the owner to start the Purser app, then repeat the call unchanged, with the same idempotency_key.";
+    Ask the owner to start the Purser app, then repeat the call unchanged, with the same idempotency_key. \
+    If it had none, look in history first, as a repeat could pay twice.";
 
 type Failure = Box<dyn Error + Send + Sync>;
 
