@@ -73,20 +73,16 @@ fn authorization(payment: &Payment) -> Option<TransferAuthorization> {
 pub(super) async fn answered(engine: &Arc<Engine>, id: PaymentId, answer: &Answer) -> Result<()> {
     let Some(payment) = engine.store.read(|db| pay::unanswered(db, id))? else { return Ok(()) };
     let authorization = authorization(&payment).ok_or(Error::Damaged("payment"))?;
-    let checked = match check(engine, &payment, &authorization, answer).await {
-        Err(Error::Refused(refusal)) => Err(refusal),
-        checked => Ok(checked?),
-    };
+    // A repeat of the answer may be taken meanwhile, and then no failure of this check matters.
+    let checked = check(engine, &payment, &authorization, answer).await;
     let taken = engine.write(move |tx, engine| {
         let Some(mut payment) = pay::unanswered(tx, id)? else { return Ok(()) };
-        engine.phone.quotes.lock().remove(&id);
         // The card may have been frozen while the phone was asked.
-        let (signature, purchase) = match pay::judge(tx, engine, &payment)
-            .and(checked.map_err(Error::from))
-        {
+        let (signature, purchase) = match pay::judge(tx, engine, &payment).and(checked) {
             Err(Error::Refused(refusal)) => return pay::fail(tx, engine, payment, refusal.message),
             cleared => cleared?,
         };
+        engine.phone.quotes.lock().remove(&id);
         payment.detail.delivery = Some(Delivery::AwaitedBy(engine.run_id));
         (payment.detail.sealed_request, payment.detail.problem) = (None, None);
         let shared = Arc::clone(engine);
