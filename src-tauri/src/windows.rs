@@ -114,6 +114,10 @@ fn is_own_page(url: &Url) -> bool {
 }
 
 pub fn on_event(window: &Window, event: &WindowEvent) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if matches!(event, WindowEvent::Destroyed) {
+        spawn(give_back_memory());
+    }
     if let WindowEvent::CloseRequested { api, .. } = event
         && window.label() == MAIN
     {
@@ -121,6 +125,19 @@ pub fn on_event(window: &Window, event: &WindowEvent) {
         placement::remember(window.app_handle());
         spawn(close_main(window.clone()));
     }
+}
+
+/// glibc keeps what a closed window has freed, and the app may now sit in the tray for days.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "only glibc itself can release its free pages")]
+async fn give_back_memory() {
+    const WEB_VIEW_TEARDOWN: Duration = Duration::from_secs(5);
+    // SAFETY: this is glibc's signature, and any thread may call it with any padding.
+    unsafe extern "C" {
+        safe fn malloc_trim(padding: usize) -> std::ffi::c_int;
+    }
+    tokio::time::sleep(WEB_VIEW_TEARDOWN).await;
+    malloc_trim(0);
 }
 
 /// With no tray to come back from, the window goes to the task bar instead.
