@@ -101,6 +101,9 @@ test("a card over its call rate is told so, and other cards go on", async (t) =>
   const answers = await atOnce(100, () => busy.agent.card());
   assert.ok(answers.some(({ status }) => status === "active"));
   assert.ok(answers.some(({ code }) => code === "too_many_requests"));
+  // A check that is turned away must not read as a payment that was.
+  const check = await busy.agent.check("pay_0000000000000001");
+  assertHas(check, { status: "pending", code: "too_many_requests", message: /do not pay again/ });
   assertHas(await calm.agent.card(), { status: "active" });
 });
 

@@ -42,6 +42,10 @@ pub async fn run(mut session: Session, options: Options) -> anyhow::Result<()> {
         return session.print(command, |all: &Vec<_>| hosts(all)).await;
     };
     if host == "other" {
+        anyhow::ensure!(
+            !options.preview && !options.undo,
+            "`connect other` only prints lines with the token, so it has no preview or undo."
+        );
         let command = Command::Hosts(HostCommand::Recipes { card });
         return session.print(command, |all: &Vec<_>| recipes(all)).await;
     }

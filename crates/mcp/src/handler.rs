@@ -97,7 +97,7 @@ impl ServerHandler for Handler {
         let tool = Tool::named(&request.name)
             .ok_or_else(|| ErrorData::invalid_params("Purser has no such tool.", None))?;
         if let Err(refusal) = self.callers.count_call(card) {
-            return Ok(tools::refused(refusal, Some(card.wallet())).into());
+            return Ok(tools::refused(Some(tool), refusal, Some(card.wallet())).into());
         }
         let call = tool.call(self.card_in_use(&context)?, request.arguments.unwrap_or_default());
         // Dropping the call is what tells the wallet that its caller has gone. A call that is

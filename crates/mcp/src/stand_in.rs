@@ -53,7 +53,10 @@ fn result(request: &Value, problem: &str) -> Option<Value> {
             let tools = tools::listed_for(&Terms { pay, contract, ..Terms::default() }, true);
             json!({ "tools": tools, "ttlMs": 0, "cacheScope": CacheScope::Private })
         }
-        "tools/call" => json!(tools::refused(Refusal::new(Code::Unavailable, problem), None)),
+        "tools/call" => {
+            let tool = request["params"]["name"].as_str().and_then(tools::Tool::named);
+            json!(tools::refused(tool, Refusal::new(Code::Unavailable, problem), None))
+        }
         "ping" => json!({}),
         _ => return None,
     })

@@ -80,7 +80,7 @@ impl Tool {
         let reply = self
             .answer(card, arguments)
             .await
-            .unwrap_or_else(|error| payment(Refusal::from(error).into()));
+            .unwrap_or_else(|error| refusal_of(Some(self), error.into()));
         reply.finish(Some(wallet))
     }
 
@@ -172,8 +172,24 @@ fn success(view: impl Serialize) -> Reply {
 }
 
 /// `wallet` is `None` where none is open.
-pub(crate) fn refused(refusal: Refusal, wallet: Option<WalletKind>) -> CallToolResult {
-    payment(refusal.into()).finish(wallet)
+pub(crate) fn refused(
+    tool: Option<Tool>,
+    refusal: Refusal,
+    wallet: Option<WalletKind>,
+) -> CallToolResult {
+    refusal_of(tool, refusal).finish(wallet)
+}
+
+/// A check that fails must not read as a payment that failed, or the agent pays again.
+fn refusal_of(tool: Option<Tool>, refusal: Refusal) -> Reply {
+    if tool != Some(Tool::CheckPayment) || refusal.code == Code::InvalidRequest {
+        return payment(refusal.into());
+    }
+    let message = format!(
+        "The payment could not be checked, and may well stand. Check again; do not pay again. ({refusal})"
+    );
+    let view = PaymentView { status: Status::Pending, message: Some(message), ..refusal.into() };
+    Reply { is_error: true, ..success(view) }
 }
 
 fn payment(mut view: PaymentView) -> Reply {

@@ -60,6 +60,10 @@ impl Simulation {
         for rail in RAILS {
             rail.set_up(&world).await;
         }
+        // Half of the wallets have only the relayer.
+        if seed % 2 == 1 {
+            super::rails::GasKey::fund(&world).await;
+        }
         world.chain.control("sandbox_setFinalityLag", json!([FINALITY_LAG])).await;
         world.chain.mine(FINALITY_LAG).await;
         let mut simulation = Self {

@@ -1,6 +1,7 @@
 //! The ways to pay. A new one is a file here and an entry in [`RAILS`].
 
 mod contract;
+mod gas_key;
 mod phone;
 mod transfer;
 mod visa;
@@ -9,12 +10,19 @@ mod x402;
 use futures::future::LocalBoxFuture;
 use serde_json::Value;
 
+pub use self::gas_key::GasKey;
 use super::Checked;
 use crate::support::front::SEND;
 use crate::support::{Random, World};
 
-pub const RAILS: &[&dyn Rail] =
-    &[&transfer::Transfer, &x402::Float, &x402::Delegated, &contract::Contract, &visa::Visa];
+pub const RAILS: &[&dyn Rail] = &[
+    &transfer::Transfer,
+    &GasKey,
+    &x402::Float,
+    &x402::Delegated,
+    &contract::Contract,
+    &visa::Visa,
+];
 
 /// A call of a paying tool, which the simulation repeats until it is answered.
 pub struct Order {
