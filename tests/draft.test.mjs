@@ -171,6 +171,20 @@ test("what is unresolved, assumed or dropped is shown, and never widens the card
   assertNotes(await draft("a card", { name: "Card" }), "unresolved", /no budget/);
 });
 
+test("a lone period, part of a use and a flag in words are not lost in silence", async () => {
+  const drafted = await draft("25 a week, 2.5 times, never ask, no sub-cards", {
+    name: "Helper",
+    total: "25",
+    period: "week",
+    uses: "2.5",
+    never_ask: "True",
+    no_subcards: "yes",
+  });
+  assertHas(drafted.terms, { maxUses: 2, overLimit: "refuse", subcards: false });
+  assertNotes(drafted, "dropped", /period, .+, has no budget/);
+  assertNotes(drafted, "assumed", /rounded down/, /pay anyone/, /expires in 30 days/);
+});
+
 test("a contract that the text does not call for is dropped, and a month's name is a date", async () => {
   const drafted = await draft(EXAMPLE, {
     ...EXAMPLE_ANSWER,
@@ -191,6 +205,7 @@ test("an invented address, bad JSON, an error and a time-out each give a clear m
     [{ hello: 1 }, /none of the fields/],
     ["x".repeat(300_000), /longer than 256 KiB/],
     [(response) => sendJson(response, { error: "bad k3y" }, 401), /refuses the key\. Nothing/],
+    [(response) => sendJson(response, { error: "k3y is barred" }, 403), /403.*"… is barred"/],
     [
       (response) => sendJson(response, { error: { message: "no such model" } }, 404),
       /404.*no such model/,

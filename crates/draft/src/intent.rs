@@ -138,8 +138,8 @@ impl Intent {
             contracts: answer.list("contracts")?,
             methods: answer.list("methods")?,
             tokens: answer.list("tokens")?,
-            never_ask: answer.text("never_ask")?.as_deref() == Some("true"),
-            no_subcards: answer.text("no_subcards")?.as_deref() == Some("true"),
+            never_ask: answer.flag("never_ask")?,
+            no_subcards: answer.flag("no_subcards")?,
             other: answer.list("other")?,
         };
         for (name, value) in
@@ -181,6 +181,11 @@ struct Answer(Map<String, Value>);
 impl Answer {
     fn text(&mut self, field: &str) -> Result<Option<String>, Refusal> {
         scalar(field, self.0.remove(field).unwrap_or_default())
+    }
+
+    fn flag(&mut self, field: &str) -> Result<bool, Refusal> {
+        let text = self.text(field)?.unwrap_or_default().to_lowercase();
+        Ok(matches!(text.as_str(), "true" | "yes"))
     }
 
     fn list(&mut self, field: &str) -> Result<Vec<String>, Refusal> {

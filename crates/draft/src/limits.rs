@@ -48,9 +48,15 @@ pub fn fill(terms: &mut Terms, intent: &Intent, said: &Said, now: UnixTime, note
     let max_each = number("most for one payment", &intent.max_each);
     let uses = number("number of uses", &intent.uses);
     terms.max_uses = uses.map(|uses| uses.atoms() / Usdc::whole(1).atoms());
+    if let Some(uses) = uses.filter(|uses| uses.atoms() % Usdc::whole(1).atoms() != 0) {
+        notes.add(Assumed, format!("The number of uses, {uses}, is rounded down."));
+    }
 
     let seconds = intent.period.as_deref().and_then(|period| span(period, notes));
     let period = budget.zip(seconds).map(|(amount, seconds)| Window { amount, seconds });
+    if let (None, Some(seconds)) = (budget, seconds) {
+        notes.add(Dropped, format!("The period, {}, has no budget.", words::span(seconds)));
+    }
     if let (Some(budget), None) = (budget, period) {
         total = Some(total.map_or(budget, |total| total.min(budget)));
         notes.add(

@@ -78,11 +78,15 @@ pub async fn ask(model: &Model, instructions: &str, text: &str) -> Result<Value,
         answer => answer,
     };
     let reason = reply["error"]["message"].as_str().or(reply["error"].as_str());
+    let reason = reason.map(|reason| match &model.key {
+        Some(key) => reason.replace(key.expose(), "…"),
+        None => reason.to_owned(),
+    });
     match (status, reply["choices"][0]["message"]["content"].as_str()) {
-        // Its reason may quote the key.
+        // Its reason may quote part of the key.
         (StatusCode::UNAUTHORIZED, _) => Err(failed(model, "refuses the key")),
         _ if !status.is_success() => {
-            let reason = reason.map(|reason| format!(": {}", quoted(reason))).unwrap_or_default();
+            let reason = reason.map(|reason| format!(": {}", quoted(&reason))).unwrap_or_default();
             Err(failed(model, &format!("answered {status}{reason}")))
         }
         (_, None) => Err(failed(model, "does not answer as OpenAI's API does")),
