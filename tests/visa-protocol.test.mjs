@@ -232,3 +232,16 @@ test("a lost answer and a crash still make one purchase", async (t) => {
   assert.equal((await stripe.issuing.authorizations.list({ card: visa })).data.length, 1);
   assertHas(await agent.card(), { held: "0.00", spent: "3.00" });
 });
+
+test("on quitting, one lost answer does not leave the other Visas active", async (t) => {
+  const own = await startWorld(t);
+  const lossy = await startRecorder(t, own.sandboxUrl);
+  const { stripe: issuer } = await startListener(t, own, lossy.url);
+  const cards = [
+    await openVisa(own, issuer, weekly("5")),
+    await openVisa(own, issuer, weekly("5")),
+  ];
+  lossy.loses = ({ params }) => params.status === "inactive";
+  await own.wallet.stop("SIGTERM");
+  for (const card of cards) await card.becomes("inactive");
+});

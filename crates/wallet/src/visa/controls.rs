@@ -77,12 +77,14 @@ pub(crate) async fn before_closing(engine: &Arc<Engine>) {
 /// Switches off every Visa that may be active, as far as the issuer can be reached at once.
 pub(crate) async fn switch_off(engine: &Arc<Engine>) {
     let all = async {
+        // One failure must not leave the others active.
+        let mut told = Ok(());
         for visa in engine.store.read(|db| Visa::unsettled(db, engine.now()))? {
             if visa.controls != Some(INACTIVE) {
-                tell(engine, &visa, INACTIVE).await?;
+                told = told.and(tell(engine, &visa, INACTIVE).await);
             }
         }
-        Ok::<_, crate::Error>(())
+        told
     };
     if !matches!(tokio::time::timeout(CLOSING_PATIENCE, all).await, Ok(Ok(()))) {
         tracing::warn!("a simulated Visa may still be active at its issuer");
