@@ -50,11 +50,13 @@ pub fn LapsedBanner() -> impl IntoView {
     let lapsed = lapsed();
     let count = move || words::counted(lapsed.read().len() as u64, "request");
     view! {
-        <div class="banner cold" id="lapsed-banner" hidden=move || lapsed.read().is_empty()>
-            <Icon glyph=icon::BELL />
-            <span>{count}" lapsed while you were away. Nothing was paid."</span>
-            <a class="button" href=Route::Approvals(None).to_string()>"See which"</a>
-        </div>
+        <Show when=move || !lapsed.read().is_empty()>
+            <div class="banner cold" id="lapsed-banner">
+                <Icon glyph=icon::BELL />
+                <span>{count}" lapsed while you were away. Nothing was paid."</span>
+                <a class="button" href=Route::Approvals(None).to_string()>"See which"</a>
+            </div>
+        </Show>
     }
 }
 

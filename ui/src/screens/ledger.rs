@@ -85,9 +85,11 @@ fn matching(query: Memo<LedgerQuery>, limit: u32, paged: bool) -> impl IntoView 
             view! { <Empty glyph=icon::LIST title>{advice}</Empty> }
         };
         view! {
-            <p class="banner cold" role="status" hidden=move || !page.read().indexing>
-                "Purser is still indexing the ledger, so some matches may be missing for a moment."
-            </p>
+            <Show when=move || page.read().indexing>
+                <p class="banner cold" role="status">
+                    "Purser is still indexing the ledger, so some matches may be missing for a moment."
+                </p>
+            </Show>
             <div class="panel flush">
                 <Show when=move || !page.read().payments.is_empty() fallback=nothing>
                     {table(Signal::derive(move || page.get().payments))}
