@@ -12,8 +12,6 @@ test("cards in the window", async (t) => {
 
   await t.test("“try it” buys one report, and asks for a dearer one", async () => {
     await app.shows(/Research agent/, ".card-face");
-    // The guide moves the button when it appears.
-    await app.shows(/Tell it|plays one/, ".guide:not([hidden])");
     await app.click("Try it");
     await app.click("Review");
     await app.shows(/5\.00[\s\S]*Site\s+\S*127\.0\.0\.1/, ".request");

@@ -45,7 +45,6 @@ pub fn HomePage() -> impl IntoView {
         {move || waiting_banner(&wallet.waiting())}
         <LapsedBanner />
         <Warnings />
-        <Guide />
         {follow(wallet.status, |status| view! { <Figures status /> })}
         <NetworkBalances at_least=2 />
         {move || match is_new.get() {
@@ -53,6 +52,8 @@ pub fn HomePage() -> impl IntoView {
             Some(true) => view! { <Welcome /> }.into_any(),
             Some(false) => view! {
                 <CardShelf />
+                // Below the cards, so that its arrival moves none of them under a click.
+                <Guide />
                 <div class="section-header">
                     <h2>"Recent payments"</h2>
                     <a href=Route::Ledger.to_string()>"Whole ledger"</a>
