@@ -67,7 +67,7 @@ export async function timeSurfaces(world, { id, token, payee, paymentId }, selle
     cards: "cards",
     "one card": { card: { card: id } },
     approvals: "approvals",
-    "a card's payments": { ledger: { card: id, limit: 50 } },
+    "a card's payments": { history: { search: { query: { card: id }, limit: 50 } } },
     "one payment": { payment: { payment_id: paymentId, offset: 0 } },
   };
   for (const [name, command] of Object.entries(queries)) {

@@ -195,7 +195,8 @@ impl World {
     }
 
     pub async fn ledger(&self) -> Vec<Value> {
-        let mut page = self.run(json!({ "ledger": { "limit": 1_000 } })).await;
+        let everything = json!({ "search": { "query": {}, "limit": 1_000 } });
+        let mut page = self.run(json!({ "history": everything })).await;
         serde_json::from_value(page["payments"].take()).expect("payments")
     }
 
