@@ -7,7 +7,7 @@ import { assertHas } from "./support/agent.mjs";
 import { atoms, newAddress } from "./support/chain.mjs";
 import { binary, run } from "./support/process.mjs";
 import { atOnce } from "./support/wait.mjs";
-import { weekly } from "./support/wallet.mjs";
+import { PASSPHRASE, weekly } from "./support/wallet.mjs";
 import { startWorld } from "./support/world.mjs";
 
 const NO_WAIT = { wait_seconds: 0 };
@@ -25,9 +25,10 @@ test("the ledger's filters, totals and exports", async (t) => {
     (await wallet.run(["ledger", ...filters])).map((row) => row.payment_id);
 
   const cafe = await first.agent.pay(alice, "1", { memo: "Café datasets 天気予報" });
-  const formula = await (await world.connect(token)).pay(bob, "2", { memo: '=SUM(A1), "x"' });
+  const formula = await (await world.connect(token)).pay(bob, "2", { memo: '=SUM(A1), "x";=1' });
   const url = `${world.sandboxUrl}/seller/report`;
   const report = await second.agent.call("paid_fetch", { url });
+  await second.agent.outcome(report.payment_id);
   const asked = await second.agent.pay(alice, "11", { ...NO_WAIT, memo: "More datasets" });
   const [CAFE, FORMULA, REPORT, ASKED] = [cafe, formula, report, asked].map((it) => it.payment_id);
 
@@ -50,6 +51,8 @@ test("the ledger's filters, totals and exports", async (t) => {
   await t.test("filters combine, and follow a payment that changes", async () => {
     assert.deepEqual(await ids("--payee", ` ${alice} `), [ASKED, CAFE]);
     assert.deepEqual(await ids("--payee", url), [REPORT]);
+    await wallet.run(["contact", "add", "Bob", bob], PASSPHRASE);
+    assert.deepEqual(await ids("--payee", "bob"), [FORMULA]);
     assert.deepEqual(await ids("--card", first.id, "--state", "paid"), [FORMULA, CAFE]);
     assert.deepEqual(await ids("--payee", alice, "--network", "sandbox", "--limit", "1"), [ASKED]);
     assert.deepEqual(await ids("--network", "base"), []);
@@ -100,7 +103,7 @@ test("the ledger's filters, totals and exports", async (t) => {
   await t.test("a memo in CSV cannot become a formula", async () => {
     const csv = ["ledger", "--csv", "--payee", bob];
     const { stdout } = await run(binary("purser"), csv, { env: wallet.env });
-    assert.match(stdout, /^\ufefftime,payment_id,.*\n.*,"'=SUM\(A1\), ""x""",.*\n$/);
+    assert.match(stdout, /^\ufefftime,payment_id,.*\n.*,"'=SUM\(A1\), ""x"";'=1",.*\n$/);
   });
 
   await t.test("a damaged index is made again", async () => {
@@ -136,6 +139,15 @@ test("warnings and look-alikes", async (t) => {
     const [twin, ...others] = (await world.wallet.approvals()).map((it) => it.payee.look_alikes);
     assert.match(twin.join(), new RegExp(`looks like ${payee}`, "i"));
     assert.deepEqual(others, [[], []]);
+    const { stdout } = await run(binary("purser"), ["approvals"], { env: world.wallet.env });
+    assert.match(stdout, /Caution +This address looks like/);
+  });
+
+  await t.test("an address with the two ends of a contact that was never paid", async () => {
+    await world.wallet.run(["contact", "add", "Carol", `0x1234${"1".repeat(32)}5678`], PASSPHRASE);
+    await agent.pay(`0x1234${"2".repeat(32)}5678`, "5", NO_WAIT);
+    const cautions = (await world.wallet.approvals()).flatMap((it) => it.payee.look_alikes);
+    assert.match(cautions.join(), /looks like 0x12341/);
   });
 
   await t.test("the tenth identical payment", async () => {

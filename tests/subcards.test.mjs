@@ -120,11 +120,12 @@ test("an edit cannot hold more than the parent has left", async () => {
 
 test("the prompt for a single-use card says how long its sum is set aside", async () => {
   const { agent } = await issue(weekly("1"));
-  const expiry = Date.UTC(2100, 5) / 1000;
+  const expiry = (await chain.now()) + 3 * 86_400;
   const { payment_id } = await askFor(agent, { ...singleUse("2", newAddress()), expiry });
   const args = ["approve", payment_id, "--passphrase-stdin"];
   const { stderr } = await run(binary("purser"), args, { env: wallet.env, input: PASSPHRASE });
-  assert.match(stderr, /aside until it is used, or ends on .* 2100/);
+  const day = new Date(expiry * 1000).getDate();
+  assert.match(stderr, new RegExp(`aside until it is used, or ends on ${day} `));
 });
 
 test("the command line tightens a sub-card freely, and loosens it with the passphrase", async () => {

@@ -39,3 +39,9 @@ test("what could mean two things is refused by name", async () => {
     assert.match(refusal.message, named);
   }
 });
+
+test("a file needs no @", async () => {
+  const args = issuing('{"pay": {"lifetime": {"amount": "5 USD"}}}');
+  const { card_id } = await wallet.run(args.with(-1, args.at(-1).slice(1)), PASSPHRASE);
+  assert.equal((await wallet.show(card_id)).terms.pay.lifetime.amount, "5.00");
+});

@@ -152,7 +152,7 @@ pub enum CardAction {
     Issue {
         #[arg(long)]
         name: String,
-        /// JSON, or @FILE
+        /// JSON, or a file
         #[arg(long)]
         terms: String,
     },
@@ -177,7 +177,7 @@ pub enum CardAction {
         card: String,
         #[arg(long, required_unless_present = "terms")]
         name: Option<String>,
-        /// All of the new terms: JSON, or @FILE
+        /// All of the new terms: JSON, or a file
         #[arg(long)]
         terms: Option<String>,
     },

@@ -211,6 +211,8 @@ pub fn approvals(waiting: &[Approval]) -> String {
             ["To".to_owned(), format!("{} ({payee})", request.recipient(|to| to.to_string()))],
             ["Card".to_owned(), format!("{} ({})", request.card_name, request.card_id)],
         ];
+        let cautions = request.payee.look_alikes.iter();
+        rows.extend(cautions.map(|caution| ["Caution".to_owned(), caution.clone()]));
         rows.extend(request.origin.iter().map(|origin| ["Asked by".to_owned(), origin.clone()]));
         rows.extend(
             request.reasons.iter().map(|reason| ["Because".to_owned(), reason.message.clone()]),

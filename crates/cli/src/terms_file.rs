@@ -1,6 +1,7 @@
 //! Terms as people write them in a file, or paste them from a chat.
 
 use std::io::Read;
+use std::path::Path;
 
 use jsonc_parser::ast::Value;
 use jsonc_parser::{CollectOptions, ParseOptions};
@@ -11,9 +12,10 @@ const MAX_BYTES: u64 = 256 * 1024;
 /// The terms that are whole numbers. Amounts are strings, and are left as they are.
 const COUNTS: [&str; 3] = ["seconds", "expiry", "maxUses"];
 
-/// `argument` is the terms themselves, or `@FILE`.
+/// `argument` is the terms themselves, or a file, with or without `@`.
 pub fn read_terms(argument: &str) -> Result<Terms, Refusal> {
-    let Some(path) = argument.strip_prefix('@') else { return parse(argument) };
+    let bare = Path::new(argument).is_file().then_some(argument);
+    let Some(path) = argument.strip_prefix('@').or(bare) else { return parse(argument) };
     let unusable = |problem: &dyn std::fmt::Display| {
         Refusal::new(
             Code::InvalidTerms,

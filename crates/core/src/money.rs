@@ -60,7 +60,8 @@ impl FromStr for Usdc {
     /// Reads an amount as people type it: `1.50`, `$1,000.50`, `1,50`, `2 USDC`.
     fn from_str(typed: &str) -> Result<Self, AmountError> {
         let lowered = typed.trim().to_ascii_lowercase();
-        let number = lowered.strip_suffix("usdc").unwrap_or(&lowered);
+        let number = ["usdc", "usd"].iter().find_map(|unit| lowered.strip_suffix(unit));
+        let number = number.unwrap_or(&lowered);
         let number = number.strip_prefix('$').unwrap_or(number).trim();
         if number.starts_with(['-', '\u{2212}']) {
             return Err(AmountError::Negative);

@@ -48,6 +48,10 @@ pub fn card_name(typed: &str) -> Result<String, Refusal> {
 
 /// A spreadsheet cell that cannot become a formula.
 pub fn spreadsheet_cell(text: &str) -> String {
-    let cell = visible(text);
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+    let defused = |part: &str| {
+        let start = part.trim_start_matches(|it: char| it == '"' || it.is_whitespace());
+        if start.starts_with(['=', '+', '-', '@']) { format!("'{part}") } else { part.to_owned() }
+    };
+    // Where decimals take a comma, Excel starts a new cell at each semicolon.
+    visible(text).split(';').map(defused).collect::<Vec<_>>().join(";")
 }

@@ -38,7 +38,8 @@ export class Session {
       `--config-file=${beside("bus.conf")}`,
       "--print-address",
     ]);
-    session.launch("openbox");
+    // A window that opens while the window manager starts is not managed.
+    await firstLine("openbox", ["--startup", "echo started"]);
     return session;
   }
 

@@ -128,7 +128,7 @@ fn Figures(status: Memo<WalletStatus>) -> impl IntoView {
                 </div>
                 <p class="figure" id="balance">{amount(|it| it.balance)}<small>" USDC"</small></p>
                 <dl class="split">
-                    {fact("Available", amount(|it| it.available))}
+                    {fact("Available, with floats", amount(|it| it.available))}
                     {fact("Held", amount(|it| it.held))}
                     {fact("In floats", amount(|it| it.floats))}
                 </dl>

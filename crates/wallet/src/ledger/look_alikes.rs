@@ -15,7 +15,7 @@ const MAX_KNOWN_HOSTS: u32 = 1_000;
 const MISREAD: [(&str, &str); 6] =
     [("rn", "m"), ("vv", "w"), ("0", "o"), ("1", "l"), ("i", "l"), ("-", "")];
 
-/// Sentences for the owner. Known payees are those paid before, and those on the card's lists.
+/// Sentences for the owner. Known payees are those paid before, named, or on the card's lists.
 pub(crate) fn cautions(
     db: &Connection,
     engine: &Engine,
@@ -27,7 +27,8 @@ pub(crate) fn cautions(
     let (mut lowest, mut highest) = (to.0.into_array(), to.0.into_array());
     lowest[END_BYTES..].fill(0);
     highest[END_BYTES..].fill(u8::MAX);
-    let sql = "SELECT address FROM payees WHERE address BETWEEN ? AND ?";
+    let sql = "SELECT address FROM payees WHERE address BETWEEN ?1 AND ?2
+               UNION ALL SELECT address FROM contacts WHERE address BETWEEN ?1 AND ?2";
     let mut known =
         db.all(sql, (lowest, highest), |row| Ok(Addr(row.get::<_, [u8; 20]>(0)?.into())))?;
     known.extend(lineage.iter().flat_map(|card| card.terms.merchants.iter().flatten()));
@@ -60,12 +61,16 @@ fn has_same_ends(Addr(one): Addr, Addr(other): Addr) -> bool {
 fn imitates(name: &str, known: &str) -> bool {
     let (site, known_site) = (last_two_labels(name), last_two_labels(known));
     let is_named = |site: &str| site.contains('.') && site.ends_with(char::is_alphabetic);
-    if site == known_site || !is_named(site) || !is_named(known_site) {
+    if !is_named(site) || !is_named(known_site) {
         return false;
     }
     let at_a_glance = |name: &str| {
         MISREAD.iter().fold(name.to_owned(), |name, (written, read)| name.replace(written, read))
     };
+    if site == known_site {
+        // Strangers share endings such as co.uk and workers.dev.
+        return name != known && at_a_glance(name) == at_a_glance(known);
+    }
     let under_another_ending =
         name.rsplit_once('.').map(|it| it.0) == known.rsplit_once('.').map(|it| it.0);
     under_another_ending
@@ -94,6 +99,7 @@ mod tests {
         ] {
             assert!(imitates(name, "api.example.com"), "{name}");
         }
+        assert!(imitates("api.examp1e.co.uk", "api.example.co.uk"));
     }
 
     #[test]

@@ -8,8 +8,8 @@ use rusqlite::Connection;
 use super::{Index, days, tokens};
 use crate::engine::Engine;
 use crate::owner::cards;
-use crate::store::Query;
 use crate::store::payments::{Filter, first_id_at};
+use crate::store::{Query, contacts};
 use crate::{Result, views};
 
 const MAX_PAGE: u32 = 1_000;
@@ -36,7 +36,10 @@ pub(super) fn find(
     if let Some(network) = &query.network {
         wanted.push(tokens::network(engine.link(network).map_or(network, |link| link.name())));
     }
-    wanted.extend(query.payee.as_deref().map(payee).transpose()?);
+    if let Some(typed) = &query.payee {
+        let named = contacts::called(&contacts::list(db)?, typed).map(|contact| contact.address);
+        wanted.push(named.map_or_else(|| payee(typed), |address| Ok(tokens::address(address)))?);
+    }
 
     let (mut low, mut high) = (first_id_at(since), before.map_or(i64::MAX, |id| id.0));
     if let Some(PaymentId(id)) = only {

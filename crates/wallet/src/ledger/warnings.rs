@@ -18,7 +18,8 @@ use crate::{Result, views};
 /// A budget or the balance is low once no more than one part in this many is left.
 const LOW_PARTS: u64 = 5;
 const EXPIRY_NOTICE_SECS: u64 = DAY_SECS;
-const LOOP_SECS: u64 = 10 * 60;
+/// Longer than a request lasts, as warnings are not notified while one waits.
+const LOOP_SECS: u64 = 20 * 60;
 const LOOP_REPEATS: u64 = 10;
 /// Only this many of the newest payments are read.
 const LOOP_SAMPLE: u32 = 200;

@@ -61,7 +61,7 @@ pub(crate) fn remove(tx: &Tx<'_>, name: &str) -> Result<()> {
     tx.run("DELETE FROM contacts WHERE address = ?", [address.0.as_slice()]).map(drop)
 }
 
-fn called<'a>(contacts: &'a [Contact], name: &str) -> Option<&'a Contact> {
+pub(crate) fn called<'a>(contacts: &'a [Contact], name: &str) -> Option<&'a Contact> {
     let name = name.trim().to_lowercase();
     contacts.iter().find(|contact| contact.name.to_lowercase() == name)
 }
