@@ -87,7 +87,7 @@ const SECTIONS = {
   async reference(scope) {
     const { ready: seller } = await startNode(scope, "seller.mjs");
     const { ready: server, child } = await startNode(scope, "reference.mjs");
-    const purser = await startPurser(scope, { hosts: [seller.host] });
+    const purser = await startPurser(scope, { hosts: [seller.host], merchants: [PAYEE] });
     /** @param {readonly [string, object, string]} call */
     const both = (call) => [
       purser.subject(call),
