@@ -98,6 +98,7 @@ test("pair by the code on screen, then fund, approve and pay from the phone", as
   await tray.click(/^Phone: Relay out of reach$/);
   await app.shows(/keeps trying/, "#phone-problem");
   relay.setDown(false);
+  await tray.offers(/^Phone: Paired$/);
   await app.shows(/^Paired$/, "#phone-health");
   await app.click("Unpair…");
   await app.click("Unpair");
