@@ -8,10 +8,13 @@ use purser_core::{Code, PaymentKind};
 use super::{Errand, Pending, is_under_way};
 use crate::engine::Engine;
 use crate::link::Link;
+use crate::store::Tx;
 use crate::store::accounts::Account;
+use crate::store::payments::Payment;
 use crate::{Error, Result};
 
 pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pending> {
+    forget_if_undone(engine, link).await?;
     let (account, under_way) = engine.store.read(|db| {
         let account = Account::load(db, link.name())?;
         is_under_way(db, link, account.attempt).map(|under_way| (account, under_way))
@@ -39,8 +42,24 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
         return Err(Error::refused(Code::PassphraseRequired, message));
     }
     let errand = Errand { upgrade: Some(upgrade), ..Errand::new(PaymentKind::Upgrade) };
-    let record = move |tx: &crate::store::Tx<'_>, payment: &mut crate::store::payments::Payment| {
+    let record = move |tx: &Tx<'_>, payment: &mut Payment| {
         Account::update(tx, &network, |account| account.attempt = Some(payment.id))
     };
     errand.send(engine, link, record).await.map(|_| true)
+}
+
+/// Code that was read just before a reorg can be noted after the reconciler has undone the upgrade.
+async fn forget_if_undone(engine: &Arc<Engine>, link: &Link) -> Result<()> {
+    let attempt = engine.store.read(|db| {
+        let account = Account::load(db, link.name())?;
+        account.attempt.filter(|_| account.upgraded).map(|id| Payment::load(db, id)).transpose()
+    })?;
+    if let Some(Payment { network, .. }) = attempt.filter(|attempt| !attempt.state.is_paid())
+        && link.node.account_code(engine.account()).await? != AccountCode::Delegator
+    {
+        engine
+            .write(move |tx, _| Account::update(tx, &network, |account| account.upgraded = false))
+            .await?;
+    }
+    Ok(())
 }

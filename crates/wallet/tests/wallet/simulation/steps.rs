@@ -98,12 +98,23 @@ impl Simulation {
     pub async fn retry_all(&mut self) {
         for index in 0..self.purchases.len() {
             let purchase = &self.purchases[index];
-            let can_join = purchase.options["idempotency_key"].is_string()
-                || self.skipped_secs - purchase.since < KEYLESS_RETRY_SECS;
+            let can_join =
+                purchase.options["idempotency_key"].is_string() || self.is_recent(purchase).await;
             if can_join && !purchase.is_answered() {
                 self.ask(index).await;
             }
         }
+    }
+
+    /// The wallet dates a payment by its own clock, which may not have heard of a jump yet.
+    async fn is_recent(&self, purchase: &Purchase) -> bool {
+        let sql = "SELECT min(created_at) FROM payments WHERE memo = ?";
+        let memo = [purchase.options["memo"].as_str()];
+        let dated: Option<u64> =
+            self.world.database().query_one(sql, memo, |row| row.get(0)).unwrap();
+        let now = self.world.chain.head().await.timestamp;
+        self.skipped_secs - purchase.since < KEYLESS_RETRY_SECS
+            && dated.is_none_or(|dated| now.saturating_sub(dated) < KEYLESS_RETRY_SECS)
     }
 
     async fn ask(&mut self, index: usize) {
