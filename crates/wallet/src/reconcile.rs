@@ -176,6 +176,14 @@ async fn book_news(
         },
         scan(link, progress, &open, head),
     )?;
+    // Before anything is booked, as a payment in a new block would hide the lost blocks below it.
+    if link.has_unfinal.load(Ordering::Relaxed)
+        && let Some(lowest_lost) = check_finality(engine, link, finalized).await?
+    {
+        (progress.scanned, progress.behind) =
+            (progress.scanned.min(lowest_lost.saturating_sub(1)), true);
+        return Ok(());
+    }
 
     let (mut verdicts, mut overdue) = (Vec::new(), Vec::new());
     for (id, watched) in open {
@@ -240,9 +248,6 @@ async fn book_news(
     }
     progress.scanned = scanned;
     link.has_unfinal.fetch_or(any_unfinal, Ordering::Relaxed);
-    if link.has_unfinal.load(Ordering::Relaxed) {
-        check_finality(engine, link, progress, finalized).await?;
-    }
     progress.behind = late? || scanned < head.number;
     Ok(())
 }
@@ -354,19 +359,19 @@ async fn locate(
 }
 
 /// Makes payments in finalized blocks final, and reopens those whose block is gone.
+/// Gives the lowest such block.
 async fn check_finality(
     engine: &Arc<Engine>,
     link: &Arc<Link>,
-    progress: &mut Progress,
     finalized: u64,
-) -> Result<()> {
+) -> Result<Option<u64>> {
     // Cleared before the read, so that a payment which is booked meanwhile sets it again.
     link.has_unfinal.store(false, Ordering::Relaxed);
     let blocks = engine.store.read(|db| payments::unfinal_blocks(db, link.name()));
     link.has_unfinal.fetch_or(!blocks.as_ref().is_ok_and(Vec::is_empty), Ordering::Relaxed);
     let mut blocks = blocks?;
     let Some(&(newest, newest_hash)) = blocks.last() else {
-        return Ok(());
+        return Ok(None);
     };
     // A reorg takes the newest block first, so one look tells whether the unfinalized ones need any.
     if link.node.block(newest.into()).await?.hash == newest_hash {
@@ -379,11 +384,8 @@ async fn check_finality(
     });
     let checked: Vec<_> =
         stream::iter(checks).buffer_unordered(CHECKS_AT_ONCE).try_collect().await?;
-    if let Some(lowest_lost) =
-        checked.iter().filter(|(.., stands)| !stands).map(|(number, ..)| *number).min()
-    {
-        progress.scanned = progress.scanned.min(lowest_lost);
-    }
+    let lowest_lost =
+        checked.iter().filter(|(.., stands)| !stands).map(|(number, ..)| *number).min();
     let link = Arc::clone(link);
     let booked = engine.write(move |tx, engine| {
         for (_, hash, stands) in
@@ -404,5 +406,5 @@ async fn check_finality(
         }
         Ok(())
     });
-    booked.await
+    booked.await.map(|()| lowest_lost)
 }

@@ -290,6 +290,13 @@ pub(crate) struct Nonces {
     pub guardian: u64,
 }
 
+impl Nonces {
+    pub fn have_ended(self, grant: &Grant) -> Result<bool> {
+        let current = if grant.is_guardian() { self.guardian } else { self.card };
+        Ok(authority::nonce_of(&grant.rules()?).is_some_and(|nonce| nonce < current))
+    }
+}
+
 /// The account's authority at one block.
 pub(crate) struct Snapshot {
     pub block: Block,
@@ -314,8 +321,7 @@ impl Snapshot {
     }
 
     pub async fn has_ended(&self, link: &Link, grant: &Grant) -> Result<bool> {
-        let current = if grant.is_guardian() { self.nonces.guardian } else { self.nonces.card };
-        if authority::nonce_of(&grant.rules()?).is_some_and(|nonce| nonce < current) {
+        if self.nonces.have_ended(grant)? {
             return Ok(true);
         }
         // A bump must land even if every grant ends by itself, or it could still kill a later one.

@@ -88,7 +88,15 @@ impl Batch {
         };
         let _ = tokio::time::timeout(BUMP_PATIENCE, landed).await;
         engine.store.read(|db| check_no_bump(db, engine))?;
-        Self::read(engine, link).await
+        let batch = Self::read(engine, link).await?;
+        // The chores may not have seen yet that a reorg undid the bump, and will send it again.
+        for grant in engine.store.read(|db| Grant::in_state(db, link.name(), GrantState::Bumped))? {
+            if !batch.nonces.have_ended(&grant)? {
+                link.chores_due.notify_one();
+                return Err(bump_has_not_landed());
+            }
+        }
+        Ok(batch)
     }
 
     pub fn add(
@@ -202,8 +210,12 @@ pub(super) fn check_no_bump(db: &Connection, engine: &Engine) -> Result<()> {
     if grants::any_in_state(db, GrantState::ToBump)?
         || Payment::sent_revocations(db)?.iter().any(can_land)
     {
-        let message = "\"Revoke all\" has not landed on-chain yet, and would end anything signed now. Try again once it has.";
-        return Err(Error::refused(Code::Unavailable, message));
+        return Err(bump_has_not_landed());
     }
     Ok(())
+}
+
+fn bump_has_not_landed() -> Error {
+    let message = "\"Revoke all\" has not landed on-chain yet, and would end anything signed now. Try again once it has.";
+    Error::refused(Code::Unavailable, message)
 }

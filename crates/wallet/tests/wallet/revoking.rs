@@ -127,6 +127,15 @@ async fn a_bump_that_a_reorg_undid_is_not_sent_again_while_it_can_still_land() {
 }
 
 #[tokio::test]
+async fn no_card_is_signed_on_the_nonce_that_a_reorg_brought_back() {
+    let (world, before) = after_an_unfinal_bump().await;
+    let depth = world.chain.head().await.number - before + 100;
+    world.chain.control("sandbox_reorg", json!([depth])).await;
+    let was_issued = world.try_issue(weekly("1")).await.is_ok();
+    assert!(!was_issued || nonce(&world).await == 1);
+}
+
+#[tokio::test]
 async fn a_reset_ends_the_old_guardian_and_every_token_and_the_new_guardian_works() {
     let world = World::start().await;
     let old = world.issue(weekly("10")).await;
