@@ -36,6 +36,23 @@ export async function startDesktop(scope) {
   return { session, keychain, notifications, tray, app };
 }
 
+/** Runs in the page. A control can move while the pointer is on its way, so a miss must be noticed. */
+function awaitClickOn(xpath) {
+  window.awaitsClick = true;
+  const note = ({ target }) => {
+    const matches = document.evaluate(
+      xpath,
+      document,
+      null,
+      XPathResult.ORDERED_NODE_SNAPSHOT_TYPE,
+    );
+    for (let index = 0; index < matches.snapshotLength; index++) {
+      if (matches.snapshotItem(index).contains(target)) window.awaitsClick = false;
+    }
+  };
+  addEventListener("click", note, { capture: true, once: true });
+}
+
 export class App {
   static async launch(session, port = 0) {
     const app = Object.assign(new App(), { session, inspector: `127.0.0.1:${await freePort()}` });
@@ -121,8 +138,11 @@ export class App {
     const reachable = "[ancestor::dialog or not(//dialog)]";
     const xpath = `//${control}[starts-with(normalize-space(), "${text}")]${reachable}`;
     return until(`“${text}”`, async () => {
-      await this.#send(`${await this.#element(xpath)}/click`, {});
-      return true;
+      const element = await this.#element(xpath);
+      await this.evaluate(awaitClickOn, xpath);
+      await this.#send(`${element}/click`, {});
+      // The click may have closed the window.
+      return this.evaluate(() => !window.awaitsClick).catch(() => true);
     });
   }
 
