@@ -67,7 +67,7 @@ impl Question {
     fn about(request: &Approval) -> Self {
         let mut lines = vec![wording::payee(request)];
         lines.extend(request.reasons.iter().map(|why| text::excerpt(&why.message, REASON_CHARS)));
-        let memo = request.memo.as_deref().map(|memo| wording::quoted(memo, MEMO_CHARS));
+        let memo = request.memo.as_deref().map(|memo| text::quoted(memo, MEMO_CHARS));
         lines.extend(memo.map(|memo| format!("The agent wrote: {memo}")));
         let mut buttons = Vec::from(Action::answers(request));
         buttons.push(("Revoke card".to_owned(), Action::Revoke(request.card_id.clone())));

@@ -8,13 +8,8 @@ use crate::protocol;
 const NAME_CHARS: usize = 28;
 const HOST_CHARS: usize = 48;
 
-/// In quotes that it cannot close, since agents name sub-cards and write memos.
-pub fn quoted(words: &str, max_chars: usize) -> String {
-    format!("“{}”", text::excerpt(words, max_chars).replace(['“', '”', '"'], "'"))
-}
-
 pub fn card_name(name: &str) -> String {
-    quoted(name, NAME_CHARS)
+    text::quoted(name, NAME_CHARS)
 }
 
 pub fn headline(request: &Approval) -> String {

@@ -5,12 +5,12 @@ use std::str::FromStr;
 
 use leptos::prelude::*;
 use purser_core::terms::{Lifetime, OverLimit, PayTerms, Window};
-use purser_core::{Addr, DAY_SECS, HOUR_SECS, HostPattern, Refusal, Terms, UnixTime, Usdc, text};
+use purser_core::{
+    Addr, DAY_SECS, HOUR_SECS, HostPattern, Refusal, Terms, UnixTime, Usdc, WEEK_SECS, text,
+};
 
 use crate::format;
 use crate::scope::ScopeDraft;
-
-pub const WEEK_SECS: u64 = 7 * DAY_SECS;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Expiry {

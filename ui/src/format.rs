@@ -67,13 +67,9 @@ pub fn card_status(status: CardStatus) -> Label {
     }
 }
 
-pub fn is_undelivered(payment: &PaymentView) -> bool {
-    payment.delivered == Some(false) && payment.state.is_some_and(PaymentState::is_paid)
-}
-
 pub fn payment_status(payment: &PaymentView) -> Label {
     match payment.status {
-        _ if is_undelivered(payment) => ("Paid, not delivered", "bad"),
+        _ if payment.is_undelivered() => ("Paid, not delivered", "bad"),
         _ if payment.kind == Some(PaymentKind::Unknown) => ("Not sent by Purser", "bad"),
         Status::Confirmed if payment.paid_from.is_some() => ("From phone", "good"),
         Status::Confirmed if payment.kind.is_some_and(PaymentKind::is_purchase) => ("Paid", "good"),

@@ -237,8 +237,6 @@ pub fn payment(payment: &PaymentView) -> String {
 
 pub fn ledger(payments: &[PaymentView]) -> String {
     let row = |payment: &PaymentView| {
-        let undelivered =
-            payment.state.is_some_and(|state| state.is_paid()) && payment.delivered == Some(false);
         [
             or_dash(payment.created_at.map(time)),
             or_dash(payment.payment_id),
@@ -247,7 +245,11 @@ pub fn ledger(payments: &[PaymentView]) -> String {
             or_dash(payment.recipient()),
             or_dash(payment.paid_from.and(payment.moved).or(payment.amount)),
             or_dash(payment.fee),
-            if undelivered { "paid, not delivered".to_owned() } else { name(payment.state) },
+            if payment.is_undelivered() {
+                "paid, not delivered".to_owned()
+            } else {
+                name(payment.state)
+            },
             payment.memo.as_deref().map(|memo| text::excerpt(memo, MEMO_CHARS)).unwrap_or_default(),
         ]
     };

@@ -38,6 +38,7 @@ pub type UnixTime = u64;
 
 pub const HOUR_SECS: u64 = 3_600;
 pub const DAY_SECS: u64 = 24 * HOUR_SECS;
+pub const WEEK_SECS: u64 = 7 * DAY_SECS;
 
 /// Serialises a type through `Display` and `FromStr`; `$expected` words the error for a non-string.
 macro_rules! serde_as_text {

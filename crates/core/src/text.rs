@@ -32,6 +32,11 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
     }
 }
 
+/// An [`excerpt`] in quotes that it cannot close.
+pub fn quoted(words: &str, max_chars: usize) -> String {
+    format!("“{}”", excerpt(words, max_chars).replace(['“', '”', '"'], "'"))
+}
+
 /// A card's name, trimmed.
 pub fn card_name(typed: &str) -> Result<String, Refusal> {
     let name = typed.trim();

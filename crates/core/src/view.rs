@@ -98,6 +98,11 @@ sparse! {
 }
 
 impl PaymentView {
+    /// Whether the seller took the money and gave nothing.
+    pub fn is_undelivered(&self) -> bool {
+        self.delivered == Some(false) && self.state.is_some_and(PaymentState::is_paid)
+    }
+
     /// Who is paid, in a few words.
     pub fn recipient(&self) -> Option<String> {
         match self.kind {

@@ -42,8 +42,7 @@ impl IssuerKind {
 /// Stands where a Visa purchase has no address. The name is the agent's or the shop's own.
 pub fn payee(merchant: Option<&str>) -> String {
     const MAX_CHARS: usize = 48;
-    let quoted =
-        |name| format!(" at “{}”", text::excerpt(name, MAX_CHARS).replace(['“', '”', '"'], "'"));
+    let quoted = |name| format!(" at {}", text::quoted(name, MAX_CHARS));
     format!("Simulated Visa{}", merchant.map(quoted).unwrap_or_default())
 }
 

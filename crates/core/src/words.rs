@@ -3,10 +3,10 @@
 use std::fmt::Display;
 
 use crate::view::{Enforcer, TermLine};
-use crate::{DAY_SECS, HOUR_SECS, Terms, UnixTime};
+use crate::{DAY_SECS, HOUR_SECS, Terms, UnixTime, WEEK_SECS};
 
 const UNITS: [(u64, &str); 5] =
-    [(7 * DAY_SECS, "week"), (DAY_SECS, "day"), (HOUR_SECS, "hour"), (60, "minute"), (1, "second")];
+    [(WEEK_SECS, "week"), (DAY_SECS, "day"), (HOUR_SECS, "hour"), (60, "minute"), (1, "second")];
 
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -5,13 +5,12 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 use purser_core::drafting::NoteKind::{Assumed, Dropped, Unresolved};
 use purser_core::terms::{Lifetime, PayTerms, Window};
-use purser_core::{DAY_SECS, HOUR_SECS, Terms, UnixTime, Usdc, words};
+use purser_core::{DAY_SECS, HOUR_SECS, Terms, UnixTime, Usdc, WEEK_SECS, words};
 
 use crate::intent::Intent;
 use crate::notes::{Notes, quoted};
 use crate::said::Said;
 
-pub const WEEK_SECS: u64 = 7 * DAY_SECS;
 pub const MONTH_SECS: u64 = 30 * DAY_SECS;
 pub const YEAR_SECS: u64 = 365 * DAY_SECS;
 

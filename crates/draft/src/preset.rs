@@ -3,9 +3,9 @@
 use purser_core::contract::ContractTerms;
 use purser_core::drafting::{Drafted, Note, NoteKind, Preset};
 use purser_core::terms::{Lifetime, PayTerms, Window};
-use purser_core::{DAY_SECS, Terms, UnixTime, Usdc};
+use purser_core::{DAY_SECS, Terms, UnixTime, Usdc, WEEK_SECS};
 
-use crate::limits::{MONTH_SECS, WEEK_SECS, YEAR_SECS};
+use crate::limits::{MONTH_SECS, YEAR_SECS};
 
 pub fn from_preset(preset: Preset, now: UnixTime) -> Drafted {
     let every = |seconds, usdc| {

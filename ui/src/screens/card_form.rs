@@ -4,9 +4,9 @@ use leptos::ev;
 use leptos::prelude::*;
 use purser_core::command::Proposal;
 use purser_core::drafting::Drafted;
-use purser_core::{DAY_SECS, HOUR_SECS, words};
+use purser_core::{DAY_SECS, HOUR_SECS, WEEK_SECS, words};
 
-use crate::draft::{Draft, Expiry, WEEK_SECS, WindowDraft};
+use crate::draft::{Draft, Expiry, WindowDraft};
 use crate::format;
 use crate::route::Route;
 use crate::scope::ScopeFields;

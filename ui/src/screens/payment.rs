@@ -31,7 +31,7 @@ pub fn PaymentPage(id: PaymentId) -> impl IntoView {
 }
 
 fn summary(payment: PaymentView) -> impl IntoView {
-    let undelivered = format::is_undelivered(&payment).then(|| {
+    let undelivered = payment.is_undelivered().then(|| {
         view! {
             <p class="banner bad">
                 <Icon glyph=icon::ALERT />
