@@ -1,4 +1,4 @@
-use alloy::primitives::{Address, B256, Bytes, U256, keccak256};
+use alloy::primitives::{Address, B256, Bytes, U256};
 use alloy::sol_types::{SolCall, SolStruct, SolValue, eip712_domain};
 use purser_core::Usdc;
 use serde::{Deserialize, Serialize};
@@ -71,7 +71,7 @@ impl Delegation {
         self.authority == ROOT_AUTHORITY
     }
 
-    pub fn hash(&self) -> B256 {
+    fn signed_form(&self) -> typed::Delegation {
         let typed_caveat = |caveat: &Caveat| typed::Caveat {
             enforcer: caveat.enforcer,
             terms: caveat.terms.clone(),
@@ -83,7 +83,10 @@ impl Delegation {
             caveats: self.caveats.iter().map(typed_caveat).collect(),
             salt: self.salt,
         }
-        .eip712_hash_struct()
+    }
+
+    pub fn hash(&self) -> B256 {
+        self.signed_form().eip712_hash_struct()
     }
 
     pub fn digest(&self, chain_id: u64) -> B256 {
@@ -93,7 +96,7 @@ impl Delegation {
             chain_id: chain_id,
             verifying_contract: MANAGER,
         };
-        keccak256([&[0x19, 0x01], domain.separator().as_slice(), self.hash().as_slice()].concat())
+        self.signed_form().eip712_signing_hash(&domain)
     }
 
     pub fn signed(self, delegator: &Key, chain_id: u64) -> Self {

@@ -68,14 +68,17 @@ impl TransferAuthorization {
 
     /// Signs it, and gives the call that submits it.
     pub fn submission(&self, payer: &Key, network: &Network) -> Execution {
+        let TransferWithAuthorization { from, to, value, validAfter, validBefore, nonce } =
+            self.message();
+        let signature = self.sign(payer, network);
         let call = contracts::transferWithAuthorizationCall {
-            from: self.from,
-            to: self.to,
-            value: U256::from(self.amount.atoms()),
-            validAfter: U256::ZERO,
-            validBefore: U256::from(self.valid_before),
-            nonce: self.nonce,
-            signature: self.sign(payer, network),
+            from,
+            to,
+            value,
+            validAfter,
+            validBefore,
+            nonce,
+            signature,
         };
         Execution::call(network.usdc, &call)
     }

@@ -32,10 +32,14 @@ impl Error {
             return Self::Refused { service, code: answer.code, message };
         }
         // Outer messages quote the URL, which may hold an API key.
-        let mut cause: &dyn std::error::Error = error;
-        while let Some(inner) = cause.source() {
-            cause = inner;
-        }
-        Self::Unreachable { service, cause: text::excerpt(&cause.to_string(), MAX_REMOTE_CHARS) }
+        let cause = deepest_cause(error);
+        Self::Unreachable { service, cause: text::excerpt(&cause, MAX_REMOTE_CHARS) }
     }
+}
+
+pub(crate) fn deepest_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(inner) = error.source() {
+        error = inner;
+    }
+    error.to_string()
 }

@@ -8,6 +8,7 @@ use alloy::rpc::json_rpc::{RpcRecv, RpcSend};
 use url::{Host, Url};
 
 use crate::Error;
+use crate::error::deepest_cause;
 
 const RPC_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -75,9 +76,7 @@ pub fn builder_for(url: &Url) -> reqwest::ClientBuilder {
 
 /// The deepest cause. It never holds the URL, which may have a key in it.
 pub fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    deepest_cause(&error.without_url())
 }
 
 pub async fn body_within(mut response: reqwest::Response, limit: usize) -> Result<Vec<u8>, String> {
