@@ -1,11 +1,8 @@
 //! Opens the consent window when a program asks for a card by OAuth.
 
 use purser_core::agents::{ConsentRequest, OAuthCommand};
-use purser_core::command::{Command, Proposal};
-use purser_core::contacts::ContactCommand;
-use purser_core::drafting::DraftCommand;
+use purser_core::command::Command;
 
-use crate::protocol::Request;
 use crate::shell::Shell;
 use crate::windows;
 
@@ -21,26 +18,5 @@ impl ConsentWatch {
             windows::ensure_consent_window(shell);
         }
         self.0 = waiting;
-    }
-}
-
-/// All that the consent window may ask.
-pub fn permits(request: &Request) -> bool {
-    let Request::Wallet(command) = request else {
-        return matches!(request, Request::Startup | Request::CloseWindow);
-    };
-    match command.as_ref() {
-        Command::Prepare(proposal) => matches!(**proposal, Proposal::IssueCard { .. }),
-        Command::Status
-        | Command::Approvals
-        | Command::Cards
-        | Command::OAuth(_)
-        | Command::Confirm { .. } => true,
-        // The card form's helpers, and none of their settings.
-        Command::Draft(command) => {
-            !matches!(command, DraftCommand::SetModel(_) | DraftCommand::SetExplorer(_))
-        }
-        Command::Contacts(command) => matches!(command, ContactCommand::List),
-        _ => false,
     }
 }

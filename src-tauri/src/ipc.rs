@@ -1,6 +1,8 @@
 //! The one call that a window can make. No Tauri plugin or capability is granted besides it.
 
 use purser_core::command::{Command, Proposal};
+use purser_core::contacts::ContactCommand;
+use purser_core::drafting::DraftCommand;
 use purser_core::phone::PhoneCommand;
 use purser_core::view::Surface;
 use purser_core::{Code, Refusal};
@@ -9,7 +11,7 @@ use tauri::{State, WebviewWindow};
 
 use crate::protocol::Request;
 use crate::shell::Shell;
-use crate::{consent, links, windows};
+use crate::{links, windows};
 
 #[tauri::command]
 pub async fn call(
@@ -19,7 +21,7 @@ pub async fn call(
 ) -> Result<Value, Refusal> {
     let is_permitted = match window.label() {
         windows::MAIN => true,
-        windows::CONSENT => consent::permits(&request),
+        windows::CONSENT => is_for_consent(&request),
         _ => is_for_approvals(&request),
     };
     if !is_permitted {
@@ -59,5 +61,25 @@ fn is_for_approvals(request: &Request) -> bool {
             | Command::Confirm { .. } => true,
             _ => false,
         },
+    }
+}
+
+fn is_for_consent(request: &Request) -> bool {
+    let Request::Wallet(command) = request else {
+        return matches!(request, Request::Startup | Request::CloseWindow);
+    };
+    match command.as_ref() {
+        Command::Prepare(proposal) => matches!(**proposal, Proposal::IssueCard { .. }),
+        Command::Status
+        | Command::Approvals
+        | Command::Cards
+        | Command::OAuth(_)
+        | Command::Confirm { .. } => true,
+        // The card form's helpers, and none of their settings.
+        Command::Draft(command) => {
+            !matches!(command, DraftCommand::SetModel(_) | DraftCommand::SetExplorer(_))
+        }
+        Command::Contacts(command) => matches!(command, ContactCommand::List),
+        _ => false,
     }
 }
