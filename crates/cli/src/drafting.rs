@@ -137,5 +137,5 @@ fn settings(settings: &DraftSettings) -> String {
         ("Model", model.map_or("off".to_owned(), |(name, url)| format!("{name} at {url}"))),
         ("Block explorer", if settings.has_explorer { "on" } else { "off" }.to_owned()),
     ];
-    show::table(None, rows.map(|(name, fact)| [name.to_owned(), fact]))
+    show::facts(rows)
 }

@@ -179,7 +179,6 @@ fn in_words(phone: &PhoneStatus) -> String {
         ("Relay", Some(phone.relay_url.clone())),
         ("Project id", phone.project_id.clone()),
     ];
-    let rows = facts.into_iter().filter_map(|(name, fact)| Some([name.to_owned(), fact?]));
-    let table = show::table(None, rows);
+    let table = show::facts(facts);
     if phone.open.is_empty() { table } else { format!("{table}\n\n{}", show::ledger(&phone.open)) }
 }

@@ -94,14 +94,11 @@ pub fn limits(status: &WalletStatus) -> String {
         .daily_cap
         .map_or("none".to_owned(), |cap| format!("{cap} USDC in any 24 hours"));
     let blocked = Some(words::list(&status.limits.blocked_hosts)).filter(|hosts| !hosts.is_empty());
-    table(
-        None,
-        [
-            ["Daily cap".to_owned(), cap],
-            ["Fee ceiling".to_owned(), format!("{} USDC", status.limits.fee_ceiling)],
-            ["Blocked".to_owned(), blocked.unwrap_or("none".to_owned())],
-        ],
-    )
+    facts([
+        ("Daily cap", cap),
+        ("Fee ceiling", format!("{} USDC", status.limits.fee_ceiling)),
+        ("Blocked", blocked.unwrap_or("none".to_owned())),
+    ])
 }
 
 pub fn revoked_all(status: &WalletStatus) -> String {
@@ -143,7 +140,7 @@ pub fn card_state(card: &CardView) -> String {
 
 pub fn card_detail(detail: &CardDetail) -> String {
     let card = &detail.card;
-    let facts = [
+    let rows = [
         ("Available", or_dash(card.available)),
         ("Held", card.held.to_string()),
         ("Spent", card.spent.to_string()),
@@ -154,12 +151,7 @@ pub fn card_detail(detail: &CardDetail) -> String {
         ("Payer", detail.payer.to_string()),
         ("Delegation", detail.delegation_hash.to_string()),
     ];
-    format!(
-        "{}\n\n{}\n\n{}",
-        card_state(card),
-        terms(&detail.lines),
-        table(None, facts.map(|(label, fact)| [label.to_owned(), fact]))
-    )
+    format!("{}\n\n{}\n\n{}", card_state(card), terms(&detail.lines), facts(rows))
 }
 
 fn last_use(last: &LastUse) -> String {
@@ -173,7 +165,7 @@ pub fn access(access: &CardAccess) -> String {
         ("Token", access.token.expose()),
         ("Or by URL", access.card_url.expose()),
     ];
-    table(None, rows.map(|(label, value)| [label.to_owned(), value.to_owned()]))
+    facts(rows.map(|(label, value)| (label, value.to_owned())))
 }
 
 pub fn prompt(prompt: &Prompt) -> String {
@@ -282,6 +274,15 @@ pub fn time(time: UnixTime) -> String {
 
 fn or_dash(value: Option<impl Display>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
+}
+
+/// A row for each fact that has a value, with its label.
+pub fn facts<'a, F: Into<Option<String>>>(rows: impl IntoIterator<Item = (&'a str, F)>) -> String {
+    let row = |(label, fact): (&str, F)| {
+        let fact: Option<String> = fact.into();
+        fact.map(|fact| [label.to_owned(), fact])
+    };
+    table(None, rows.into_iter().filter_map(row))
 }
 
 pub fn table<const N: usize>(

@@ -71,5 +71,5 @@ fn in_words(visa: &VisaStatus) -> String {
         ("Linked cards", Some(visa.linked_cards.to_string())),
         ("Problem", visa.problem.clone()),
     ];
-    show::table(None, facts.into_iter().filter_map(|(name, fact)| Some([name.to_owned(), fact?])))
+    show::facts(facts)
 }

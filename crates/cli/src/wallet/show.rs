@@ -3,7 +3,7 @@
 use purser_core::wallets::{Check, Exported, NetworkView, Opened, Receive, WalletKind};
 use purser_core::{Secret, text, words};
 
-use crate::show::{name, table};
+use crate::show::{facts, name, table};
 
 pub fn phrase(phrase: &Secret) -> String {
     let numbered =
@@ -50,12 +50,8 @@ pub fn receive(receive: &Receive) -> String {
 }
 
 pub fn exported(exported: &Exported) -> String {
-    let phrase =
-        exported.phrase.iter().map(|phrase| ["Phrase".to_owned(), phrase.expose().to_owned()]);
-    table(
-        None,
-        [["Key".to_owned(), exported.private_key.expose().to_owned()]].into_iter().chain(phrase),
-    )
+    let phrase = exported.phrase.as_ref().map(|phrase| phrase.expose().to_owned());
+    facts([("Key", Some(exported.private_key.expose().to_owned())), ("Phrase", phrase)])
 }
 
 pub fn networks(networks: &[NetworkView]) -> String {
