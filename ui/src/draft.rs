@@ -1,8 +1,5 @@
 //! A card's terms as the form holds them, and the way to and from [`Terms`].
 
-use std::fmt::Display;
-use std::str::FromStr;
-
 use leptos::prelude::*;
 use purser_core::terms::{Lifetime, OverLimit, PayTerms, Window};
 use purser_core::{
@@ -10,6 +7,7 @@ use purser_core::{
 };
 
 use crate::format;
+use crate::input::{entries, entry_of, list, optional, typed};
 use crate::scope::ScopeDraft;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -183,33 +181,3 @@ impl Draft {
 }
 
 type Payees = (Option<Vec<Addr>>, Option<Vec<HostPattern>>);
-
-/// A field that starts with these values, one a line.
-pub fn typed(values: impl IntoIterator<Item = impl Display>) -> RwSignal<String> {
-    RwSignal::new(values.into_iter().map(|value| value.to_string()).collect::<Vec<_>>().join("\n"))
-}
-
-/// An empty field is `None`.
-pub fn optional<T>(field: &str, typed: RwSignal<String>) -> Result<Option<T>, Refusal>
-where
-    T: FromStr<Err: Display>,
-{
-    let typed = typed.get_untracked();
-    let filled = Some(typed.trim()).filter(|typed| !typed.is_empty());
-    filled.map(str::parse).transpose().map_err(|problem| Refusal::invalid(field, problem))
-}
-
-pub fn list<T: FromStr<Err: Display>>(field: &str, typed: &str) -> Result<Vec<T>, Refusal> {
-    entries(typed).map(|entry| entry_of(field, entry)).collect()
-}
-
-pub fn entries(typed: &str) -> impl Iterator<Item = &str> {
-    let separates = |character: char| character.is_whitespace() || [',', ';'].contains(&character);
-    typed.split(separates).filter(|entry| !entry.is_empty())
-}
-
-fn entry_of<T: FromStr<Err: Display>>(field: &str, entry: &str) -> Result<T, Refusal> {
-    entry.parse().map_err(|problem| {
-        Refusal::invalid(field, format!("entry, “{}”, {problem}", text::excerpt(entry, 48)))
-    })
-}

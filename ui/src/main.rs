@@ -3,6 +3,7 @@
 mod draft;
 mod format;
 mod frame;
+mod input;
 mod ipc;
 mod protocol;
 mod route;

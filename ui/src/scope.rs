@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use purser_core::terms::ContractTerms;
 use purser_core::{Refusal, Terms};
 
-use crate::draft::{list, optional, typed};
+use crate::input::{list, optional, typed};
 use crate::store::Wallet;
 use crate::widgets::{Choice, TextField};
 

@@ -8,7 +8,7 @@ use purser_core::contacts::{Contact, ContactCommand};
 use purser_core::drafting::{DraftCommand, DraftSettings, Drafted, Note, NoteKind, Preset};
 use purser_core::{Refusal, text};
 
-use crate::draft::entries;
+use crate::input::entries;
 use crate::ipc;
 use crate::route::Route;
 use crate::store::Store;

@@ -10,7 +10,7 @@ use purser_core::phone::{
 use purser_core::view::PaymentView;
 use purser_core::{PaymentId, PaymentKind, Refusal, Status, text, words};
 
-use crate::draft::{optional, typed};
+use crate::input::{optional, typed};
 use crate::route::Route;
 use crate::store::{Store, follow};
 use crate::widgets::{

@@ -12,7 +12,7 @@ use purser_core::visa::{IssuerKind, VisaCommand, VisaStatus};
 use purser_core::{Refusal, Secret};
 use serde::de::IgnoredAny;
 
-use crate::draft::{optional, typed};
+use crate::input::{needed, optional, required, typed};
 use crate::ipc;
 use crate::store::{Store, follow};
 use crate::widgets::{FieldErrors, TextField, code, fact, pill};
@@ -68,16 +68,12 @@ fn secret(typed: RwSignal<String>) -> Option<Secret> {
     Some(typed.read_untracked().trim()).filter(|typed| !typed.is_empty()).map(Secret::from)
 }
 
-fn needed<T>(field: &str, value: Option<T>) -> Result<T, Refusal> {
-    value.ok_or_else(|| Refusal::invalid(field, "is needed"))
-}
-
 #[component]
 fn AddressBook() -> impl IntoView {
     let (store, name, address) = (Store::get(), blank(), blank());
     let contacts = store.watch::<Vec<Contact>>(|| Command::Contacts(ContactCommand::List));
     let add = submit("contact", "Payee saved", [name, address], move || {
-        let address = needed("address", optional("address", address)?)?;
+        let address = required("address", address)?;
         Ok(Command::Contacts(ContactCommand::Add(Contact { name: name.get_untracked(), address })))
     });
     let row = move |Contact { name, address }| {
@@ -110,7 +106,7 @@ fn Drafting(settings: Memo<DraftSettings>) -> impl IntoView {
     let (key, explorer_key) = (blank(), blank());
     let save = submit("model", "Model saved", [key], move || {
         let model = Model {
-            url: needed("url", optional("url", url)?)?,
+            url: required("url", url)?,
             name: name.get_untracked().trim().to_owned(),
             key: secret(key),
             timeout_secs: DEFAULT_MODEL_TIMEOUT_SECS,

@@ -7,7 +7,7 @@ use purser_core::command::{Command, Proposal};
 use purser_core::view::{KeyStoreKind, Limits, WalletStatus};
 
 use super::preferences::DesktopSettings;
-use crate::draft::{list, optional, typed};
+use crate::input::{list, optional, typed};
 use crate::protocol::Request;
 use crate::route::Route;
 use crate::screens::services::Services;

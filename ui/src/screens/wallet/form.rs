@@ -8,6 +8,7 @@ use purser_core::{Code, Refusal, Secret};
 use serde::de::DeserializeOwned;
 
 use super::href;
+use crate::input::needed;
 use crate::ipc;
 use crate::route::{Route, WalletPage};
 use crate::store::{Store, Wallet};
@@ -67,7 +68,7 @@ impl Form {
 
 pub fn secret(field: &str, typed: RwSignal<String>) -> Result<Secret, Refusal> {
     let typed = Some(typed.get_untracked()).filter(|typed| !typed.is_empty());
-    typed.map(Secret::from).ok_or_else(|| Refusal::invalid(field, "is needed"))
+    needed(field, typed.map(Secret::from))
 }
 
 #[component]

@@ -5,12 +5,12 @@ use leptos::prelude::*;
 use purser_core::command::{Command, Proposal};
 use purser_core::view::{PaymentView, WalletStatus};
 use purser_core::wallets::{NetworkView, Receive, WalletCommand};
-use purser_core::{Refusal, words};
+use purser_core::words;
 
 use super::href;
 use super::network_fields::network_words;
-use crate::draft::optional;
 use crate::format;
+use crate::input::required;
 use crate::protocol::Link;
 use crate::route::{Route, WalletPage};
 use crate::store::{Store, Wallet, follow, go};
@@ -91,11 +91,10 @@ fn WithdrawForm(status: Memo<WalletStatus>) -> impl IntoView {
     let options =
         networks.iter().map(|it| network_words(&it.name, it.testnet)).enumerate().collect();
     let read = move || {
-        let needed = |field| Refusal::invalid(field, "is needed");
-        let to = optional("to", to)?.ok_or_else(|| needed("to"))?;
+        let to = required("to", to)?;
         let amount = match takes_all.get_untracked() {
             true => None,
-            false => Some(optional("amount", amount)?.ok_or_else(|| needed("amount"))?),
+            false => Some(required("amount", amount)?),
         };
         let network = networks.get(place.get_untracked()).map(|it| it.name.clone());
         Ok(Proposal::Withdraw { to, amount, network })

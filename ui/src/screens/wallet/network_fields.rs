@@ -5,7 +5,7 @@ use leptos::task::spawn_local;
 use purser_core::wallets::{CustomNetwork, NetworkSetting, NetworkView, Submitter};
 use purser_core::{Refusal, text};
 
-use crate::draft::{list, optional, typed};
+use crate::input::{list, optional, required, typed};
 use crate::ipc;
 use crate::protocol::Request;
 use crate::store::Store;
@@ -80,8 +80,7 @@ impl NetworkDraft {
         Ok(CustomNetwork {
             chain_id: chain_id
                 .ok_or_else(|| Refusal::invalid("chain_id", "must be a whole number"))?,
-            usdc: optional("usdc", self.usdc)?
-                .ok_or_else(|| Refusal::invalid("usdc", "is needed"))?,
+            usdc: required("usdc", self.usdc)?,
             explorer: optional("explorer", self.explorer).map_err(|_| not_a_url("explorer"))?,
             testnet: self.testnet.get_untracked(),
         })

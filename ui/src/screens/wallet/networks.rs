@@ -3,10 +3,11 @@
 use leptos::prelude::*;
 use purser_core::command::Command;
 use purser_core::wallets::{NetworkView, WalletCommand};
-use purser_core::{Refusal, text, words};
+use purser_core::{text, words};
 
 use super::form::{ForgotPassphrase, Form, PassphraseField, secret};
 use super::network_fields::{NetworkDraft, NetworkFields, submitter_words, with_built_in};
+use crate::input::needed;
 use crate::store::{Store, Wallet};
 use crate::widgets::{Icon, Toggle, code, fact, icon, pill};
 
@@ -100,9 +101,7 @@ fn task_form(chosen: Task, built_in: Vec<NetworkView>, task: RwSignal<Option<Tas
                 WalletCommand::RemoveNetwork { name, passphrase: secret("passphrase", passphrase)? }
             }
             None => WalletCommand::SetNetwork {
-                network: Box::new(
-                    draft.read()?.ok_or_else(|| Refusal::invalid("network", "is needed"))?,
-                ),
+                network: Box::new(needed("network", draft.read()?)?),
                 main: main.get_untracked(),
                 passphrase: secret("passphrase", passphrase)?,
             },

@@ -8,7 +8,7 @@ use purser_core::wallets::{NetworkView, NewRealWallet, Opened, WalletsCommand};
 use super::form::{Form, NewPassphrase, secret};
 use super::network_fields::{NetworkDraft, NetworkFields, with_built_in};
 use super::switching::{Switching, notes};
-use crate::draft::optional;
+use crate::input::optional;
 use crate::ipc;
 use crate::protocol::{Recovery, Request};
 use crate::store::Wallet;
