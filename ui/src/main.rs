@@ -1,5 +1,6 @@
 //! Purser's windows. They hold no state of their own: the shell answers for the wallet.
 
+mod arming;
 mod draft;
 mod format;
 mod frame;

@@ -7,8 +7,9 @@ use purser_core::view::{Approval, PaymentView};
 use purser_core::{Code, Status, text, words};
 
 use super::attention::LapsedList;
+use crate::arming::{armed, is_repeat};
 use crate::format;
-use crate::protocol::{ARMING_DELAY, wish};
+use crate::protocol::wish;
 use crate::route::Route;
 use crate::store::{Notice, Store, Wallet};
 use crate::widgets::{
@@ -58,19 +59,6 @@ pub fn ApprovalQueue() -> impl IntoView {
             </Empty>
         </Show>
     }
-}
-
-/// False for a moment after the request appears, and again whenever the window comes forward.
-pub fn armed() -> Memo<bool> {
-    let delays_running = RwSignal::new(0_u32);
-    let delay = move || {
-        *delays_running.write() += 1;
-        set_timeout(move || _ = delays_running.try_update(|running| *running -= 1), ARMING_DELAY);
-    };
-    delay();
-    let listener = window_event_listener(ev::focus, move |_| delay());
-    on_cleanup(move || listener.remove());
-    Memo::new(move |_| delays_running.get() == 0)
 }
 
 #[component]
@@ -143,11 +131,6 @@ fn Request(request: Approval) -> impl IntoView {
             </footer>
         </article>
     }
-}
-
-/// The second half of a double click would land on the next request.
-pub fn is_repeat(click: &ev::MouseEvent) -> bool {
-    click.detail() > 1
 }
 
 fn caution(words: impl AsRef<str>) -> AnyView {

@@ -8,8 +8,8 @@ use purser_core::decide::CardStatus;
 use purser_core::text;
 use purser_core::view::CardView;
 
-use super::approvals::{armed, is_repeat};
 use super::card_form::NewCardPage;
+use crate::arming::{armed, is_repeat};
 use crate::protocol::Request;
 use crate::route::Route;
 use crate::store::{Cards, Store, Wallet};

@@ -8,10 +8,10 @@ use purser_core::view::PaymentView;
 use purser_core::wallets::WalletCommand;
 
 use super::href;
+use crate::arming::armed;
 use crate::format;
 use crate::protocol::arrival_words;
 use crate::route::{Route, WalletPage};
-use crate::screens::approvals::armed;
 use crate::store::{Cards, Store, Wallet};
 use crate::widgets::{Icon, icon};
 
