@@ -29,11 +29,19 @@ function verdict(value, target, unit) {
  * @param {string} title
  * @param {string[]} columns
  */
-export function startTable(title, columns) {
+function printHead(title, columns) {
   console.log(`\n### ${title}\n`);
-  const heads = ["Measure", ...columns, "Target", "Result"];
+  const heads = ["Measure", ...columns];
   printRow(heads);
   printRow(heads.map(() => "---"));
+}
+
+/**
+ * @param {string} title
+ * @param {string[]} columns
+ */
+export function startTable(title, columns) {
+  printHead(title, [...columns, "Target", "Result"]);
 }
 
 /**
@@ -43,10 +51,7 @@ export function startTable(title, columns) {
  * @param {Map<string, number[]>} rows
  */
 export function printGrid(title, columns, rows) {
-  console.log(`\n### ${title}\n`);
-  const heads = ["Measure", ...columns];
-  printRow(heads);
-  printRow(heads.map(() => "---"));
+  printHead(title, columns);
   for (const [measure, values] of rows) printRow([measure, ...values.map(figure)]);
 }
 

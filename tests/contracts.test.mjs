@@ -4,7 +4,7 @@ import { after, test } from "node:test";
 import { encodeFunctionData, erc20Abi, getAddress, maxUint256, parseAbi } from "viem";
 import { assertHas } from "./support/agent.mjs";
 import { atoms, MANAGER, newAddress, USDC } from "./support/chain.mjs";
-import { deployUniswap, POOL_FEE, ROUTER } from "./support/uniswap.mjs";
+import { deployUniswap, POOL_FEE, ROUTER, SWAP } from "./support/uniswap.mjs";
 import { until } from "./support/wait.mjs";
 import { PASSPHRASE, weekly } from "./support/wallet.mjs";
 import { startWorld } from "./support/world.mjs";
@@ -15,7 +15,6 @@ const TOKEN = getAddress(await deployUniswap(chain));
 const NOTEBOOK = newAddress();
 await chain.rpc("anvil_setCode", NOTEBOOK, "0x00");
 
-const SWAP = "exactInputSingle((address,address,uint24,address,uint256,uint256,uint160))";
 const swapCard = (maxUses) => ({ contract: { swap: true, perTradeMax: "10" }, maxUses });
 
 const approve = (amount, spender = ROUTER, target = USDC) => ({

@@ -3,14 +3,13 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { assertHas } from "./support/agent.mjs";
+import { assertHas, NO_WAIT } from "./support/agent.mjs";
 import { atoms, newAddress } from "./support/chain.mjs";
 import { binary, run } from "./support/process.mjs";
 import { atOnce } from "./support/wait.mjs";
 import { PASSPHRASE, weekly } from "./support/wallet.mjs";
 import { startWorld } from "./support/world.mjs";
 
-const NO_WAIT = { wait_seconds: 0 };
 const DAY = 86_400;
 const localDay = (seconds) => new Date(seconds * 1000).toLocaleDateString("sv");
 const sum = (amounts) => amounts.reduce((total, amount) => total + atoms(amount), 0n);

@@ -4,7 +4,7 @@ import { after, test } from "node:test";
 import { encodeFunctionData, erc20Abi } from "viem";
 import { startPhoneWorld } from "./phone/phone.mjs";
 import { TAG } from "./phone/relay.mjs";
-import { assertHas } from "./support/agent.mjs";
+import { assertHas, NO_WAIT } from "./support/agent.mjs";
 import { atoms, newAccount, newAddress } from "./support/chain.mjs";
 import { GOODS, PAST_A_SIGNATURE_SECS, startShopping } from "./support/seller.mjs";
 import { until } from "./support/wait.mjs";
@@ -13,7 +13,6 @@ import { PASSPHRASE, weekly } from "./support/wallet.mjs";
 const world = await startPhoneWorld({ after });
 const { wallet, chain, relay, phone, status, ask, refusal, row, heard } = world;
 const { agent } = await world.issue(weekly("1"));
-const NO_WAIT = { wait_seconds: 0 };
 const byPhone = { rail: "phone", paid_from: phone.address, approved_by: "phone", fee: "0.00" };
 
 async function request(amount, to = newAddress()) {

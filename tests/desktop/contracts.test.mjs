@@ -4,12 +4,10 @@ import { test } from "node:test";
 import { getAddress } from "viem";
 import { assertHas } from "../support/agent.mjs";
 import { atoms, newAddress, USDC } from "../support/chain.mjs";
-import { deployUniswap, POOL_FEE, ROUTER } from "../support/uniswap.mjs";
+import { deployUniswap, POOL_FEE, ROUTER, SWAP } from "../support/uniswap.mjs";
 import { until } from "../support/wait.mjs";
 import { PASSPHRASE } from "../support/wallet.mjs";
 import { startDesktop } from "./harness/app.mjs";
-
-const SWAP = "exactInputSingle((address,address,uint24,address,uint256,uint256,uint160))";
 
 test("contract cards in the window", async (t) => {
   const { app } = await startDesktop(t);

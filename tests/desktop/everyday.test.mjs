@@ -4,13 +4,13 @@ import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { seedCards } from "../../bench/seed.mjs";
+import { NO_WAIT } from "../support/agent.mjs";
 import { newAddress } from "../support/chain.mjs";
 import { stop } from "../support/process.mjs";
 import { until } from "../support/wait.mjs";
 import { weekly } from "../support/wallet.mjs";
 import { App, MAIN, occupyPort, startDesktop } from "./harness/app.mjs";
 
-const NO_WAIT = { wait_seconds: 0 };
 const DAY = 86_400;
 
 test("the first steps, the ledger and warnings", async (t) => {

@@ -1,14 +1,12 @@
 // A newcomer's first hour, in order, on one desktop.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertHas } from "../support/agent.mjs";
+import { assertHas, NO_WAIT } from "../support/agent.mjs";
 import { assertLedgerEqualsChain } from "../support/books.mjs";
 import { atoms, newAddress } from "../support/chain.mjs";
 import { until } from "../support/wait.mjs";
 import { PASSPHRASE, weekly } from "../support/wallet.mjs";
 import { APPROVAL, App, MAIN, startDesktop } from "./harness/app.mjs";
-
-const NO_WAIT = { wait_seconds: 0 };
 
 test("issue a card, an agent pays, the tray approves", async (t) => {
   const desktop = await startDesktop(t);

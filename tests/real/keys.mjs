@@ -7,16 +7,13 @@ import {
   encodePacked,
   erc20Abi,
   http,
-  parseAbi,
   parseEther,
   toBytes,
   toHex,
   zeroHash,
 } from "viem";
 import { mnemonicToAccount, privateKeyToAccount } from "viem/accounts";
-import { atoms, MANAGER } from "../support/chain.mjs";
-
-const REDEEM = parseAbi(["function redeemDelegations(bytes[], bytes32[], bytes[])"]);
+import { atoms, MANAGER, REDEEM } from "../support/chain.mjs";
 
 export const ownerKey = (phrase) => toHex(mnemonicToAccount(phrase).getHdKey().privateKey);
 

@@ -10,7 +10,7 @@ import { until } from "../support/wait.mjs";
 import { startSandbox } from "../support/world.mjs";
 import { Relayer } from "./relayer.mjs";
 
-export const NETWORKS = {
+const NETWORKS = {
   base: { id: 8453, usdc: USDC, usdcName: "USD Coin" },
   arbitrum: { id: 42161, usdc: "0xaf88d065e77c8cC2239327C5EDb3A432268e5831", usdcName: "USD Coin" },
   "base-sepolia": {

@@ -5,6 +5,7 @@ import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/
 import { until } from "./wait.mjs";
 
 export const CLIENT_INFO = { name: "test-agent", version: "1.0.0" };
+export const NO_WAIT = { wait_seconds: 0 };
 
 /** @param {string} token */
 export const bearer = (token) => ({ authorization: `Bearer ${token}` });

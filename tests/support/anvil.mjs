@@ -7,7 +7,6 @@ import {
   createWalletClient,
   encodePacked,
   http,
-  parseAbi,
   parseEther,
   publicActions,
   toHex,
@@ -21,6 +20,7 @@ import {
   FEE_COLLECTOR,
   MANAGER,
   newAccount,
+  REDEEM,
   RELAY_FEE,
 } from "./chain.mjs";
 import { sendJson } from "./http.mjs";
@@ -29,7 +29,6 @@ import { RELAYER_SEND, startProxy } from "./proxy.mjs";
 import { until } from "./wait.mjs";
 import { startSandbox } from "./world.mjs";
 
-const REDEEM = parseAbi(["function redeemDelegations(bytes[], bytes32[], bytes[])"]);
 const SINGLE_MODE = zeroHash;
 const UNKNOWN_TASK = { code: 4208, message: "Unknown task" };
 

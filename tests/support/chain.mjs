@@ -21,6 +21,7 @@ export const USDC = "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913";
 export const USDC_DOMAIN = { name: "USD Coin", version: "2" };
 export const MANAGER = "0xdb9B1e94B5b69Df7e401DDbedE43491141047dB3";
 export const FEE_COLLECTOR = "0xE936e8FAf4A5655469182A49a505055B71C17604";
+export const REDEEM = parseAbi(["function redeemDelegations(bytes[], bytes32[], bytes[])"]);
 
 const USDC_BALANCES_SLOT = 9n;
 const MANAGER_ABI = parseAbi(["function disabledDelegations(bytes32) view returns (bool)"]);

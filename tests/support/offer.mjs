@@ -2,7 +2,7 @@
 import { atoms, NETWORK, USDC, USDC_DOMAIN } from "./chain.mjs";
 
 /** @param {unknown} message */
-export const encodeHeader = (message) => Buffer.from(JSON.stringify(message)).toString("base64");
+const encodeHeader = (message) => Buffer.from(JSON.stringify(message)).toString("base64");
 
 /** @param {string} header */
 export const decodeHeader = (header) => JSON.parse(Buffer.from(header, "base64").toString());

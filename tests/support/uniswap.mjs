@@ -9,6 +9,7 @@ import { atoms, newAccount, USDC } from "./chain.mjs";
 
 /** SwapRouter02 on Base. */
 export const ROUTER = "0x2626664c2603336E57B271c5C0b26F421741e481";
+export const SWAP = "exactInputSingle((address,address,uint24,address,uint256,uint256,uint160))";
 export const POOL_FEE = 3000;
 
 const RESERVE = atoms("1000000");
