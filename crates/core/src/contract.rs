@@ -53,6 +53,12 @@ pub struct ContractTerms {
 }
 
 impl ContractTerms {
+    pub(crate) fn check_lengths(&self) -> Result<(), Refusal> {
+        at_most("contract.targets", self.targets.len(), MAX_TARGETS)?;
+        at_most("contract.selectors", self.selectors.len(), MAX_SELECTORS)?;
+        at_most("contract.tokens", self.tokens.len(), MAX_TOKENS)
+    }
+
     pub(crate) fn validate(&self, max_uses: Option<u64>) -> Result<(), Refusal> {
         if self.targets.is_empty() {
             return refuse("contract.targets", "must list the contracts that the card may call");
@@ -63,9 +69,6 @@ impl ContractTerms {
                 "must list the methods, such as \"stake(uint256)\"",
             );
         }
-        at_most("contract.targets", self.targets.len(), MAX_TARGETS)?;
-        at_most("contract.selectors", self.selectors.len(), MAX_SELECTORS)?;
-        at_most("contract.tokens", self.tokens.len(), MAX_TOKENS)?;
         self.per_trade_max.map_or(Ok(()), |max| positive("contract.perTradeMax", max))?;
         let unbounded = "is required on a card that can approve tokens, or nothing bounds its loss";
         match (self.tokens.is_empty(), self.per_trade_max, max_uses) {

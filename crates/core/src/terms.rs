@@ -168,8 +168,18 @@ impl Terms {
             .is_none_or(|contract| contract.swap && (self.pay.is_none() || self.is_chain_only()))
     }
 
+    /// Comes before any work on the lists, which compares each item with the others.
+    pub fn check_lengths(&self) -> Result<(), Refusal> {
+        at_most("merchants", self.merchants.as_ref().map_or(0, Vec::len), MAX_LIST_ITEMS)?;
+        at_most("hosts", self.hosts.as_ref().map_or(0, Vec::len), MAX_LIST_ITEMS)?;
+        at_most("blockedHosts", self.blocked_hosts.len(), MAX_LIST_ITEMS)?;
+        at_most("networks", self.networks.as_ref().map_or(0, Vec::len), MAX_LIST_ITEMS)?;
+        self.contract.as_ref().map_or(Ok(()), ContractTerms::check_lengths)
+    }
+
     /// Checks what the types cannot.
     pub fn validate(&self, now: UnixTime) -> Result<(), Refusal> {
+        self.check_lengths()?;
         match &self.pay {
             Some(pay) => pay.validate()?,
             None if self.contract.is_none() => {
@@ -179,9 +189,6 @@ impl Terms {
         }
         self.contract.as_ref().map_or(Ok(()), |contract| contract.validate(self.max_uses))?;
         self.per_tx_max.map_or(Ok(()), |max| positive("perTxMax", max))?;
-        at_most("merchants", self.merchants.as_ref().map_or(0, Vec::len), MAX_LIST_ITEMS)?;
-        at_most("hosts", self.hosts.as_ref().map_or(0, Vec::len), MAX_LIST_ITEMS)?;
-        at_most("blockedHosts", self.blocked_hosts.len(), MAX_LIST_ITEMS)?;
         match self.expiry {
             Some(expiry) if expiry <= now => return refuse("expiry", "is in the past"),
             Some(expiry) if expiry > MAX_EXPIRY => {

@@ -176,6 +176,7 @@ impl Engine {
 
     /// Gives networks their own names, with the main one as the default, and checks the terms against them.
     pub fn resolve_terms(&self, mut terms: Terms) -> Result<Terms> {
+        terms.check_lengths()?;
         let mut networks = Vec::new();
         for typed in terms.networks.unwrap_or_else(|| vec![self.main_link().name().to_owned()]) {
             let link = self

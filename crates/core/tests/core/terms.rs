@@ -31,6 +31,8 @@ fn bad_terms_are_refused_by_the_name_of_the_field() {
         (json!({ "expiry": NOW * 1_000 }), "expiry"),
         (json!({ "maxUses": 0 }), "maxUses"),
         (json!({ "networks": [] }), "networks"),
+        (json!({ "networks": vec!["base"; 201] }), "networks"),
+        (json!({ "contract": { "selectors": vec!["f()"; 33] } }), "contract.selectors"),
         (json!({ "overLimit": "allow" }), "overLimit"),
         (json!({ "chainOnly": true, "merchants": nine_payees }), "merchants"),
         (json!({ "chainOnly": true, "merchants": [], "hosts": [] }), "hosts"),

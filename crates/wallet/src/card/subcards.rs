@@ -32,6 +32,7 @@ pub enum Subcard {
 impl CardHandle {
     pub async fn issue_subcard(&self, request: IssueSubcard, terms: Terms) -> Result<Subcard> {
         let name = text::card_name(&request.name)?;
+        terms.check_lengths()?;
         let options = PayOptions { wait_seconds: Some(0), ..PayOptions::default() };
         let asked_for = [("name", &*name), ("terms", &format!("{terms:?}"))];
         let call = Arc::new(Call::new(self, PaymentKind::CardRequest, options, &asked_for)?);
