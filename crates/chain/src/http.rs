@@ -5,12 +5,18 @@ use std::time::Duration;
 
 use alloy::rpc::client::RpcClient;
 use alloy::rpc::json_rpc::{RpcRecv, RpcSend};
+use alloy::transports::http::{Http, HttpTransportSettings};
 use url::{Host, Url};
 
 use crate::Error;
 use crate::error::deepest_cause;
 
 const RPC_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_RPC_ANSWER_BYTES: usize = 32 << 20;
+/// Alloy reports an answer over the limit only in words.
+const TOO_LONG: &str = "response body exceeds";
+/// From EIP-1474.
+const LIMIT_EXCEEDED: i64 = -32_005;
 
 pub fn client_builder() -> reqwest::ClientBuilder {
     reqwest::Client::builder()
@@ -57,7 +63,16 @@ impl Endpoint {
             .get_or_init(|| rpc_client(self.service, &self.url))
             .as_ref()
             .map_err(Clone::clone)?;
-        client.request(method, params).await.map_err(|error| Error::from_rpc(self.service, &error))
+        let answer = client.request(method, params).await;
+        answer.map_err(|error| match Error::from_rpc(self.service, &error) {
+            // Callers ask for fewer blocks after a refusal, and for the same ones after an outage.
+            Error::Unreachable { service, cause }
+                if method == "eth_getLogs" && cause.contains(TOO_LONG) =>
+            {
+                Error::Refused { service, code: LIMIT_EXCEEDED, message: cause }
+            }
+            other => other,
+        })
     }
 }
 
@@ -95,5 +110,7 @@ fn rpc_client(service: &'static str, url: &Url) -> Result<RpcClient, Error> {
         .timeout(RPC_TIMEOUT)
         .build()
         .map_err(|error| Error::Unreachable { service, cause: error.to_string() })?;
-    Ok(RpcClient::new_http_with_client(client, url.clone()))
+    let settings = HttpTransportSettings::new().with_max_response_size(MAX_RPC_ANSWER_BYTES);
+    let transport = Http::with_client(client, url.clone()).with_settings(settings);
+    Ok(RpcClient::new(transport, is_loopback(url)))
 }
