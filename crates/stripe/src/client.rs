@@ -15,6 +15,7 @@ use crate::{API_VERSION, Authorization, Card, CardStatus, Cents, Transaction, we
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: usize = 8 << 20;
+const MAX_PAGES: usize = 1_000;
 const MAX_KEY_BYTES: usize = 255;
 const MAX_MESSAGE_CHARS: usize = 300;
 
@@ -212,7 +213,7 @@ impl Client {
         id: fn(&T) -> &String,
     ) -> Result<Vec<T>, Error> {
         let (since, mut all) = (since.to_string(), Vec::new());
-        loop {
+        for _ in 0..MAX_PAGES {
             let after = all.last().map(id).cloned();
             let mut query = vec![("created[gte]", &*since), ("limit", "100")];
             query.extend(after.as_deref().map(|id| ("starting_after", id)));
@@ -223,6 +224,7 @@ impl Client {
                 return Ok(all);
             }
         }
+        Err(Error::NoAnswer(format!("its list runs past {MAX_PAGES} pages")))
     }
 
     async fn get<T: DeserializeOwned>(&self, path: &str, query: &Form<'_>) -> Result<T, Error> {
