@@ -10,6 +10,8 @@ use serde_json::Value;
 const MAX_SIGNATURE_CHARS: usize = 400;
 /// Above this a JSON number may have been rounded on its way here.
 const MAX_EXACT_NUMBER: u64 = 1 << 53;
+/// Four times the words of the longest call.
+const MAX_SLOTS: usize = 1_024;
 
 pub(super) struct Method {
     pub name: String,
@@ -52,10 +54,20 @@ impl Method {
 
     /// `None` unless `data` is the one encoding of its values, so that no contract can read it otherwise.
     pub fn decode(&self, data: &[u8]) -> Option<Vec<Value>> {
-        let encoded = data.get(4..)?;
+        let encoded = data.get(4..).filter(|_| slots(&self.inputs) <= MAX_SLOTS)?;
         let args = to_json(&self.inputs.abi_decode_params(encoded).ok()?);
         let args = args.as_array()?;
         (self.encode(args).ok()?[..] == *data).then(|| args.clone())
+    }
+}
+
+/// The values that Alloy lays out before it reads a byte: one item even of an empty list.
+fn slots(kind: &DynSolType) -> usize {
+    match kind {
+        DynSolType::Array(inner) => slots(inner),
+        DynSolType::FixedArray(inner, size) => slots(inner).saturating_mul((*size).max(1)),
+        DynSolType::Tuple(kinds) => kinds.iter().map(slots).fold(1, usize::saturating_add),
+        _ => 1,
     }
 }
 
