@@ -16,13 +16,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::sync::broadcast;
+use tokio::sync::{Semaphore, broadcast};
 use tokio_util::codec::{Framed, LinesCodec};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Service;
 
 const MAX_REQUEST_BYTES: usize = 1024 * 1024;
+/// None is timed out, as a command keeps its connection while the owner types.
+const MAX_CONNECTIONS: usize = 256;
 /// The shortest limit on a socket's path, macOS's.
 const MAX_SOCKET_PATH_BYTES: usize = 103;
 /// Holds the socket's path.
@@ -86,9 +88,17 @@ fn socket_path(folder: &Path) -> io::Result<(PathBuf, Option<TempDir>)> {
 }
 
 async fn accept(listener: Listener, shared: Arc<Shared>) {
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         match listener.accept().await {
-            Ok(stream) => drop(tokio::spawn(converse(stream, Arc::clone(&shared)))),
+            Ok(stream) => {
+                let Ok(place) = Arc::clone(&places).try_acquire_owned() else { continue };
+                let conversation = converse(stream, Arc::clone(&shared));
+                tokio::spawn(async move {
+                    conversation.await;
+                    drop(place);
+                });
+            }
             // Out of file descriptors, most likely, which passes.
             Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
         }
