@@ -59,10 +59,13 @@ impl Said {
         let lost_addresses = addresses(&self.lowered)
             .filter(|address| !addresses(&kept.lowered).any(|other| other == *address))
             .map(str::to_owned);
-        let lost_hosts =
-            hosts(&self.lowered).filter(|host| !kept.has_host(host)).map(|host| host.to_string());
+        let kept_hosts: Vec<_> = hosts(&kept.lowered).collect();
+        let kept_numbers: Vec<_> = numbers(&kept.lowered).map(|(_, number)| number).collect();
+        let lost_hosts = hosts(&self.lowered)
+            .filter(|host| !kept_hosts.contains(host))
+            .map(|host| host.to_string());
         let lost_numbers = numbers(&self.lowered)
-            .filter(|(digits, number)| !kept.has_number(*number) && !is_in_date(digits))
+            .filter(|(digits, number)| !kept_numbers.contains(number) && !is_in_date(digits))
             .map(|(digits, _)| digits.to_owned());
         for lost in lost_addresses.chain(lost_hosts).chain(lost_numbers) {
             notes.add(NoteKind::Dropped, format!("{} in your text was not used.", quoted(&lost)));
