@@ -75,3 +75,36 @@ fn strict_json(value: &Value<'_>, is_count: bool) -> String {
         Value::NullKeyword(_) => "null".to_owned(),
     }
 }
+
+#[cfg(test)]
+#[path = "../../../tests/support/fuzz.rs"]
+mod fuzz;
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::fuzz::{damaged, seeded};
+    use super::{MAX_BYTES, parse, read_terms};
+
+    const PASTED: &str = "```json\n{ // A week\n pay: {period: {amount: '5', seconds: '604800'},}, maxUses: 20.0, hosts: [\"a.com\"], subcards: true, expiry: null }\n```";
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_pasted_terms_panic(text in damaged(&[PASTED])) {
+            let _ = parse(&text);
+        }
+    }
+
+    #[test]
+    fn deep_or_long_terms_are_refused() {
+        assert!(parse(PASTED).is_ok());
+        assert!(parse(&"[".repeat(100_000)).unwrap_err().message.contains("depth"));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(MAX_BYTES + 1).unwrap();
+        let refusal = read_terms(file.path().to_str().unwrap()).unwrap_err();
+        assert!(refusal.message.contains("256 KiB"));
+    }
+}

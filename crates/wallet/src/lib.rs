@@ -16,6 +16,9 @@ mod clock;
 mod engine;
 mod error;
 mod family;
+#[cfg(test)]
+#[path = "../../../tests/support/fuzz.rs"]
+mod fuzz;
 mod keys;
 mod ledger;
 mod lifecycle;

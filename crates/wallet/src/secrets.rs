@@ -119,7 +119,25 @@ fn phrases_in(text: &str) -> Vec<Range<usize>> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::fuzz::{damaged, seeded};
+
+    const PROSE: &str = "é zoo zoo zoo zoo zoo zoo zoo zoo zoo zoo zoo wrong é";
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_text_panics(
+            prose in damaged(&[PROSE]),
+            token in damaged(&[format!("{TOKEN_PREFIX}{}", "2e".repeat(40)).as_str()]),
+        ) {
+            remember(fingerprint(PROSE.trim_matches(['é', ' ']).as_bytes()));
+            withhold(&[prose, token].concat());
+        }
+    }
 
     #[test]
     fn withholds_known_keys_in_either_case_and_leaves_hashes() {

@@ -3,12 +3,13 @@
 use alloy_primitives::Address;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use proptest::test_runner::{Config, RngSeed};
 use proptest::{collection, option};
 use purser_core::decide::{CardStatus, Standing, Usage};
 use purser_core::terms::{Lifetime, OverLimit, PayTerms, Window};
 use purser_core::{Addr, Host, HostPattern, Terms, UnixTime, Usdc};
 use serde_json::Value;
+
+pub use crate::fuzz::seeded;
 
 pub const NOW: UnixTime = 1_800_000_000;
 
@@ -22,15 +23,6 @@ pub const URLS: [&str; 7] = [
     "https://b.com",
     "https://xa.com",
 ];
-
-pub fn seeded() -> Config {
-    Config {
-        cases: 512,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
 
 pub fn parsed(json: Value) -> Terms {
     Terms::parse(&json.to_string()).expect("terms")

@@ -3,7 +3,10 @@
 mod addresses;
 mod amounts;
 mod decide;
+#[path = "../../../../tests/support/fuzz.rs"]
+mod fuzz;
 mod generate;
 mod hosts;
 mod narrowing;
+mod parsers;
 mod terms;

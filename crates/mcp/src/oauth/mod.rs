@@ -184,3 +184,39 @@ impl IntoResponse for Fault {
         (self.status(), Json(body)).into_response()
     }
 }
+
+#[cfg(test)]
+#[path = "../../../../tests/support/fuzz.rs"]
+mod fuzz;
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::fuzz::{damaged, seeded};
+    use super::{MAX_PARAMETER_BYTES, Parameters, redirect};
+
+    const CALLBACKS: [&str; 3] =
+        ["http://127.0.0.1:8123/back?a=b", "cursor://app/back", redirect::OUT_OF_BAND];
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_form_or_callback_panics(
+            form in damaged(&["grant_type=refresh_token&state=%C3%A9+a&scope="]),
+            registered in damaged(&CALLBACKS),
+            asked in damaged(&CALLBACKS),
+        ) {
+            let _ = Parameters::parse(form.as_bytes());
+            prop_assert!(!redirect::matches(&registered, &asked) || asked.is_ascii());
+        }
+    }
+
+    #[test]
+    fn a_long_parameter_or_callback_is_refused() {
+        let long = "a".repeat(MAX_PARAMETER_BYTES + 1);
+        assert!(Parameters::parse(format!("state={long}").as_bytes()).is_err());
+        assert!(!redirect::is_allowed(&format!("https://example.com/{long}")));
+    }
+}

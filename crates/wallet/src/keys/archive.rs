@@ -102,3 +102,40 @@ pub(crate) fn read(
         database.write_all(&plain)?;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use purser_core::view::KeyStoreKind;
+
+    use super::{read, write};
+    use crate::fuzz::seeded;
+    use crate::keys::{OwnerKey, Seed, Vault};
+
+    #[test]
+    fn no_damaged_backup_opens_or_panics() {
+        let folder = tempfile::tempdir().unwrap();
+        let owner = OwnerKey::import(&"11".repeat(32).into()).unwrap();
+        let seed = Seed {
+            owner: &owner,
+            passphrase: &"sandbox".into(),
+            key_store: KeyStoreKind::File,
+            play_money: true,
+            storage_key: None,
+        };
+        let (vault, mut whole) = (Vault::create(folder.path(), seed).unwrap(), Vec::<u8>::new());
+        write(&vault, &owner.backup_key(), &b"database"[..], &mut whole).unwrap();
+        let opens = |file: &[u8]| read(&owner, file, std::io::sink()).is_ok();
+        assert!(opens(&whole));
+
+        let noise = prop::collection::vec(any::<u8>(), 0..200);
+        proptest!(seeded(), |(at in 0..whole.len(), flip in 1..=u8::MAX, tail in noise)| {
+            let mut file = whole.clone();
+            file[at] ^= flip;
+            prop_assert!(!opens(&file) && !opens(&file[..at]));
+            file.truncate(at + 1);
+            file.extend(tail);
+            prop_assert!(!opens(&file));
+        });
+    }
+}

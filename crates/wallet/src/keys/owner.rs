@@ -141,3 +141,26 @@ impl OwnerKey {
 pub(crate) fn approval_payer(allowance_key: &Key, index: u32) -> Key {
     cipher::derive(allowance_key, &format!("payer/{index}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::OwnerKey;
+    use crate::fuzz::{damaged, seeded};
+
+    const TYPED: [&str; 2] = [
+        "1. Legal 2. winner thank year wave sausage worth useful legal winner thank yellow",
+        "0x1111111111111111111111111111111111111111111111111111111111111111",
+    ];
+
+    proptest! {
+        // Each phrase that is still whole gets stretched, which is slow.
+        #![proptest_config(ProptestConfig { cases: 128, ..seeded() })]
+
+        #[test]
+        fn no_phrase_or_key_panics(typed in damaged(&TYPED)) {
+            let _ = OwnerKey::import(&typed.into());
+        }
+    }
+}

@@ -87,3 +87,38 @@ fn payee(typed: &str) -> Result<String, Refusal> {
     };
     token.map_err(|problem| Refusal::invalid("payee", problem))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::{LedgerQuery, days, first_id_at, payee, words};
+    use crate::fuzz::{damaged, seeded};
+
+    const TYPED: [&str; 3] =
+        ["Café \"天気\" OR a*", "*.example.org:80", "0x209693Bc6afc0C5328bA36FaF03C514EF312287C"];
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_search_panics_or_leaves_its_quotes(typed in damaged(&TYPED)) {
+            for token in words(&typed).into_iter().flatten().chain(payee(&typed)) {
+                prop_assert!(token.chars().all(|it| it.is_alphanumeric() || it == '_'));
+            }
+        }
+
+        #[test]
+        fn no_date_panics(typed in damaged(&["2027-01-31", "9999-12-31", "-009999-01-01"])) {
+            let query = LedgerQuery { from: Some(typed), ..LedgerQuery::default() };
+            if let Ok((Some(day), _)) = days::range(&query) {
+                prop_assert!(first_id_at(days::start_of(day)) >= 0);
+            }
+        }
+    }
+
+    #[test]
+    fn a_search_has_at_most_sixteen_words() {
+        assert!(words(&"a ".repeat(16)).is_ok() && words(&"a ".repeat(17)).is_err());
+    }
+}

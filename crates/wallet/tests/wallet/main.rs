@@ -8,7 +8,10 @@ mod at_risk;
 mod bypass;
 mod editing;
 mod floats;
+#[path = "../../../../tests/support/fuzz.rs"]
+mod fuzz;
 mod generate;
+mod parsers;
 mod revoking;
 mod simulation;
 mod single_use;

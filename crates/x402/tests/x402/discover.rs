@@ -1,14 +1,17 @@
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use axum::extract::Query;
 use axum::routing::get;
 use axum::{Json, Router};
+use proptest::prelude::*;
 use purser_chain::Network;
 use purser_core::{Code, Refusal};
 use purser_x402::{Catalogue, Fetcher, Listing};
 use serde_json::{Value, json};
 
 use crate::fixtures::{item, networks, private, serve, v1};
+use crate::fuzz::{damaged, seeded};
 
 type Parameters = Query<BTreeMap<String, String>>;
 
@@ -95,4 +98,21 @@ async fn a_broken_catalogue_is_not_an_empty_one() {
         let router = Router::new().route(path, get(async || "<html>"));
         assert_eq!(search(router, "x", None).await.unwrap_err().code, Code::Unavailable);
     }
+}
+
+#[test]
+fn no_catalogue_panics() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let page = Arc::new(Mutex::new(String::new()));
+    let served = Arc::clone(&page);
+    let router = Router::new().fallback(move || std::future::ready(served.lock().unwrap().clone()));
+    let base: url::Url = runtime.block_on(serve(router)).parse().unwrap();
+    let (fetcher, networks) = (Fetcher::new(0), networks());
+    // Or most edits would fall inside the long description.
+    let sample = catalogue().to_string().replace(&"x".repeat(9_000), "");
+    proptest!(seeded(), |(text in damaged(&[sample.as_str()]))| {
+        *page.lock().unwrap() = text;
+        let search = Catalogue::search(&fetcher, &base, "a", None, 99, &networks, &private);
+        prop_assert!(runtime.block_on(search).unwrap_or_default().len() <= 20);
+    });
 }

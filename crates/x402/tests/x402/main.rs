@@ -5,6 +5,8 @@ mod challenges;
 mod discover;
 mod fetching;
 mod fixtures;
+#[path = "../../../../tests/support/fuzz.rs"]
+mod fuzz;
 mod hostile;
 mod mpp;
 mod payments;
