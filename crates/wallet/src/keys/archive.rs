@@ -37,11 +37,12 @@ impl Chunks {
     }
 
     fn read(&mut self, file: &mut impl Read) -> Option<zeroize::Zeroizing<Vec<u8>>> {
-        let (mut length, mut sealed) = ([0; 4], Vec::new());
+        let mut length = [0; 4];
         file.read_exact(&mut length).ok()?;
-        file.take(u64::from(u32::from_be_bytes(length)).min(2 * CHUNK_BYTES))
-            .read_to_end(&mut sealed)
-            .ok()?;
+        let length =
+            Some(u32::from_be_bytes(length)).filter(|it| u64::from(*it) <= 2 * CHUNK_BYTES)?;
+        let mut sealed = vec![0; length as usize];
+        file.read_exact(&mut sealed).ok()?;
         let context = self.next_context();
         cipher::decrypt(&self.key, &sealed, &context)
     }
