@@ -46,6 +46,8 @@ test("two networks", async (t) => {
   });
 
   await wallet.addNetwork(arbitrum);
+  // No two chains agree on the time.
+  await arbitrum.chain.skip(3);
   await wallet.fund("50", arbitrum);
   const both = { networks: ["base", "eip155:42161"] };
 
@@ -85,6 +87,8 @@ test("two networks", async (t) => {
     prices.base = "0.03";
     assertHas(await agent.fetch(seller.url), { network: "arbitrum", delivered: true });
     assert.equal(await arbitrum.chain.balance(seller.payTo), atoms("0.015"));
+    const revocations = (await wallet.ledger()).filter(({ kind }) => kind === "revoke");
+    assert.deepEqual(revocations, [], "a second card replaces nothing");
   });
 
   await t.test("one can be removed only once nothing is live on it", async () => {

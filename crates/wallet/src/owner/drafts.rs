@@ -10,9 +10,9 @@ use purser_core::view::SignedAuthority;
 use purser_core::{Code, UnixTime, Usdc};
 use rusqlite::Connection;
 
-use crate::chores::revocation::{Nonces, Snapshot};
 use crate::engine::Engine;
 use crate::link::Link;
+use crate::snapshot::{Nonces, Snapshot};
 use crate::store::accounts::Account;
 use crate::store::cards::CardId;
 use crate::store::grants::{self, Grant, GrantId, GrantState, Role};
@@ -193,6 +193,14 @@ impl Batch {
         }
         Ok(added - removed)
     }
+}
+
+/// Gives all the batches one start, which lies in no chain's future. The wallet keeps one anchor,
+/// so whatever was signed with another would be replaced, for a fee, with the next card.
+pub(super) fn share_start(batches: &mut [Batch]) -> UnixTime {
+    let start = batches.iter().map(|batch| batch.start).min().unwrap_or(1);
+    batches.iter_mut().for_each(|batch| batch.start = start);
+    start
 }
 
 /// A relayer that is down must not stop a card or a reset.

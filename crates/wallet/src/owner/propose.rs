@@ -10,7 +10,7 @@ use purser_core::{Addr, Code, PaymentId, PaymentKind, Refusal, Terms, Usdc, narr
 
 use super::cards;
 use super::desk::{Action, Prepared};
-use super::drafts::Batch;
+use super::drafts::{Batch, share_start};
 use crate::approvals::{self, Yes};
 use crate::case::with_drift;
 use crate::engine::Engine;
@@ -102,10 +102,8 @@ async fn card_batches(
         links.into_iter().map(|link| Batch::read_after_bump(engine, link)),
     )
     .await?;
-    let anchor = existing
-        .map(|card| card.anchor)
-        .or(batches.iter().map(|batch| batch.start).min())
-        .unwrap_or(1);
+    let start = share_start(&mut batches);
+    let anchor = existing.map_or(start, |card| card.anchor);
     engine.store.read(|db| {
         let tally = existing.map(|card| Tally::load(db, card.id)).transpose()?;
         let used =
@@ -378,10 +376,11 @@ async fn reset(engine: &Engine) -> Result<Proposed> {
             engine.store.read(Grant::on_chain)?.iter().any(|grant| grant.network == link.name());
         if has_grants || batch.code == AccountCode::Delegator {
             batch.issuer.guardian_nonce += 1;
-            engine.store.read(|db| batch.replace_guardian(db))?;
             batches.push(batch);
         }
     }
+    share_start(&mut batches);
+    engine.store.read(|db| batches.iter_mut().try_for_each(|batch| batch.replace_guardian(db)))?;
     let lines = vec![
         by_chain("Revokes every card and the allowance, and brings the floats home"),
         by_chain("Ends the guardian key and makes a new one"),
