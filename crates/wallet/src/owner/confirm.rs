@@ -14,11 +14,12 @@ use super::manifest::{Manifest, tampered};
 use super::networks::Networks;
 use super::{cards, reply, status};
 use crate::case::Case;
-use crate::chores::revocation::{self, Snapshot};
+use crate::chores::revocation;
 use crate::chores::withdrawal;
 use crate::engine::Engine;
 use crate::keys::{MAX_ROOT_CARDS, OwnerKey, Unattended};
 use crate::rails::gas;
+use crate::snapshot::Snapshot;
 use crate::store::Tx;
 use crate::store::accounts::Account;
 use crate::store::cards::{Card, CardId, replace_all_tokens, replace_token};
@@ -264,7 +265,12 @@ async fn take_authority_away(
             }
         }
     }
-    let sends = engine.links.iter().map(|link| revocation::finish_as_owner(engine, link, &key));
+    let sends = engine.links.iter().map(async |link| {
+        revocation::finish_as_owner(engine, link, &key).await.map_err(|error| {
+            let cause = Refusal::from(error);
+            Error::refused(cause.code, format!("On {}: {cause}", link.name()))
+        })
+    });
     futures::future::join_all(sends).await.into_iter().collect::<Result<()>>()?;
     reply(engine.store.read(|db| status::view(db, engine))?)
 }

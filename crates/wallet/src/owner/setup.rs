@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use purser_chain::{AccountCode, Address, BlockTag, Network, Node};
 use purser_core::view::KeyStoreKind;
-use purser_core::wallets::{NetworkSetting, NewRealWallet};
+use purser_core::wallets::{NetworkSetting, NewRealWallet, Submitter};
 use purser_core::{Code, PaymentState, Refusal, Secret};
 use serde::{Deserialize, Serialize};
 
@@ -258,9 +258,14 @@ async fn reseal(store: &Store, vault: Vault, founding: Founding) -> Result<(), O
         blocking(move || vault.change_passphrase(&owner, &passphrase).map(|()| owner)).await?;
     let saved = store.write(move |tx| {
         let mut manifest = Manifest::read(tx, &owner)?;
-        manifest.networks = networks
-            .into_iter()
-            .try_fold(manifest.networks, |list, network| networks::with(list, network, false))?;
+        for mut network in networks {
+            // Naming an RPC for the restore must not undo the owner's choice of submitter.
+            let known = manifest.networks.iter().find(|known| known.name == network.name);
+            if let Some(known) = known.filter(|_| network.submitter == Submitter::Auto) {
+                network.submitter = known.submitter;
+            }
+            manifest.networks = networks::with(manifest.networks, network, false)?;
+        }
         Networks(manifest.networks.clone()).save(tx)?;
         PhraseUnchecked(false).save(tx)?;
         manifest.save(tx, &owner)
