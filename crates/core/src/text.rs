@@ -32,9 +32,18 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
     }
 }
 
-/// An [`excerpt`] in quotes that it cannot close.
+/// An [`excerpt`] that cannot close the quotes that it is put in.
+pub fn quotable(words: &str, max_chars: usize) -> String {
+    excerpt(words, max_chars).replace(['“', '”', '"'], "'")
+}
+
 pub fn quoted(words: &str, max_chars: usize) -> String {
-    format!("“{}”", excerpt(words, max_chars).replace(['“', '”', '"'], "'"))
+    format!("“{}”", quotable(words, max_chars))
+}
+
+/// [`quoted`], for the name of a card or a program.
+pub fn quoted_name(name: &str) -> String {
+    quoted(name, MAX_NAME_CHARS)
 }
 
 /// A card's name, trimmed.

@@ -77,5 +77,5 @@ impl Callers {
 }
 
 pub(crate) fn shortened(name: &str) -> String {
-    text::excerpt(name, MAX_CLIENT_CHARS)
+    text::quotable(name, MAX_CLIENT_CHARS)
 }

@@ -156,7 +156,7 @@ fn payee_facts(request: &Approval) -> impl IntoView + use<> {
         )
         .into_any(),
     };
-    let client = |name: &str| format!("Calls itself “{}”", text::excerpt(name, 60));
+    let client = |name: &str| format!("Calls itself {}", text::quoted_name(name));
     view! {
         <dl class="facts">
             {request.origin.as_deref().map(|origin| fact("Site", code(text::visible(origin))))}

@@ -84,7 +84,7 @@ fn waiting_banner(waiting: &[Approval]) -> Option<impl IntoView + use<>> {
     let summary = match waiting {
         [] => return None,
         [only] => {
-            format!("“{}” asks for {}", text::visible(&only.card_name), format::usdc(only.amount))
+            format!("{} asks for {}", text::quoted_name(&only.card_name), format::usdc(only.amount))
         }
         many => format!(
             "{} wait for you, {} in all",

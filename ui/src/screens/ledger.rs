@@ -140,7 +140,7 @@ pub fn table(payments: Signal<Vec<PaymentView>>) -> impl IntoView {
 fn row(payment: PaymentView) -> impl IntoView {
     let link = payment.payment_id.map(|id| Route::Payment(id).to_string());
     let memo = payment.memo.as_deref().map(|memo| {
-        view! { <small>"Agent: “"<bdi>{text::excerpt(memo, MEMO_CHARS)}</bdi>"”"</small> }
+        view! { <small>"Agent: “"<bdi>{text::quotable(memo, MEMO_CHARS)}</bdi>"”"</small> }
     });
     let moved = payment.moved.filter(|_| payment.status != Status::Failed);
     let moved = moved.map(|moved| view! { <small>{format::money(moved)}" moved"</small> });

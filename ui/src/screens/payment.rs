@@ -59,7 +59,8 @@ fn summary(payment: PaymentView) -> impl IntoView {
         payment.state.map(|state| fact("State", state_words(state, payment.rail))),
         visible(&payment.message).filter(|_| went_wrong).map(|why| fact("Why", why)),
         payment.approved_by.map(|surface| fact("Approved by", format::approver(surface))),
-        visible(&payment.client).map(|name| fact("Agent", format!("Calls itself “{name}”"))),
+        (payment.client.as_deref().map(text::quoted_name))
+            .map(|name| fact("Agent", format!("Calls itself {name}"))),
         payment.rail.map(|rail| fact("Paid by", rail_words(rail))),
         payment.http_status.map(|status| fact("Seller's answer", format!("HTTP {status}"))),
         payment.network.clone().map(|network| fact("Network", network)),

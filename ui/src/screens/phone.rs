@@ -120,7 +120,8 @@ fn Paired(status: Memo<PhoneStatus>) -> impl IntoView {
             |at| format!("Extends itself; ends {} if the phone stays away", format::day(at));
         [
             pinned.map(|address| fact("Pinned address", code(address))),
-            wallet_name.map(|name| fact("Wallet", format!("Calls itself “{name}”"))),
+            wallet_name
+                .map(|name| fact("Wallet", format!("Calls itself {}", text::quoted_name(&name)))),
             expires_at.map(|at| fact("Session", renewal(at))),
         ]
     };

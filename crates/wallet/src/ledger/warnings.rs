@@ -45,7 +45,7 @@ fn about(card_id: &str, name: &str, cause: &str, news: &str) -> Warning {
     Warning {
         key: format!("{card_id} {cause}"),
         card_id: Some(card_id.to_owned()),
-        message: format!("“{}” {news}", text::visible(name).replace(['“', '”'], "'")),
+        message: format!("{} {news}", text::quoted_name(name)),
     }
 }
 

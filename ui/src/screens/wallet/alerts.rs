@@ -52,9 +52,8 @@ pub fn Alerts() -> impl IntoView {
 #[component]
 fn Alarm(payment: PaymentView) -> impl IntoView {
     let (store, cards, armed) = (Store::get(), Cards::get(), armed());
-    let source = payment
-        .card_name
-        .map_or("your account".to_owned(), |name| format!("“{}”", text::visible(&name)));
+    let source =
+        payment.card_name.map_or("your account".to_owned(), |name| text::quoted_name(&name));
     let headline = format!(
         "{} left {source}, and Purser did not send it.",
         format::usdc(payment.amount.unwrap_or_default())
