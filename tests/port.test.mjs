@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { request } from "node:http";
+import { connect } from "node:net";
 import { after, test } from "node:test";
 import { assertHas, bearer } from "./support/agent.mjs";
 import { listen } from "./support/http.mjs";
@@ -65,6 +66,30 @@ test("any web page's Origin is refused", async () => {
     assert.equal(await statusOf({ origin }), 403, origin);
     assert.equal(await statusOf({ origin, url: under(`/c/${token}/mcp`) }), 403, origin);
   }
+});
+
+test("long headers are refused", async () => {
+  assert.equal(await statusOf({ padding: "x".repeat(60_000) }), 200);
+  assert.equal(await statusOf({ padding: "x".repeat(200_000) }), 431);
+});
+
+test("connections beyond 1,000 wait their turn, and the owner does not", async (t) => {
+  const idle = [];
+  const hangUp = () => idle.map((socket) => socket.destroy());
+  t.after(hangUp);
+  while (idle.length < 1_000) {
+    idle.push(connect(Number(port), "127.0.0.1"));
+    await once(idle.at(-1), "connect");
+  }
+  let status;
+  const queued = statusOf({}).then((answer) => {
+    status = answer;
+  });
+  assertHas(await wallet.status(), { problems: [] });
+  assert.equal(status, undefined);
+  hangUp();
+  await queued;
+  assert.equal(status, 200);
 });
 
 test("a body may be 1 MiB and no more, with or without a stated length", async () => {

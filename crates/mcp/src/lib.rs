@@ -2,6 +2,7 @@
 //! can approve, unfreeze or widen anything.
 
 mod callers;
+mod connections;
 mod handler;
 mod http;
 mod oauth;
@@ -10,7 +11,6 @@ mod tools;
 mod waiting;
 mod webhook;
 
-use axum::serve::ListenerExt;
 use purser_core::HostPattern;
 use purser_wallet::CardGate;
 use tokio::net::TcpListener;
@@ -32,7 +32,7 @@ pub async fn serve(
     options: Options,
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> std::io::Result<()> {
-    let router = http::router(gate, listener.local_addr()?.port(), options);
-    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-    axum::serve(listener, router).with_graceful_shutdown(stop).await
+    let port = http::Port::new(gate, listener.local_addr()?.port(), options);
+    connections::serve(listener, port, stop).await;
+    Ok(())
 }

@@ -79,6 +79,6 @@ pub(crate) async fn report_progress(context: &RequestContext<RoleServer>) {
         let progress = ProgressNotificationParam::new(token.clone(), waited.as_secs_f64())
             .with_message("Waiting for the owner, the chain or the seller.");
         // A closed stream cancels the call by itself.
-        let _ = context.peer.notify_progress(progress).await;
+        let _ = Box::pin(context.peer.notify_progress(progress)).await;
     }
 }

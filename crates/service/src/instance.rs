@@ -35,6 +35,7 @@ impl Instance {
             Err(TryLockError::WouldBlock) => return Err(StartError::AlreadyRunning),
             locked => locked.map_err(|error| unusable(&folder)(error.into()))?,
         }
+        crate::process::allow_more_files();
         let service = Service::new(home);
         let control = Server::listen(&folder, service.clone()).map_err(unusable(&folder))?;
         Ok(Self { home: home.to_owned(), control, service, _lock: lock })

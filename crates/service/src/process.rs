@@ -1,4 +1,4 @@
-//! Keeps secrets out of logs and core dumps.
+//! The process's own settings: its log, core dumps and file handles.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -56,4 +56,18 @@ pub fn forbid_core_dumps() {
     // A crash reporter that takes dumps through a pipe ignores the limit, but gets no memory.
     #[cfg(target_os = "linux")]
     let _ = std::fs::write("/proc/self/coredump_filter", "0");
+}
+
+/// A desktop gives a program 256 or 1,024, which is fewer than the port takes connections.
+pub(crate) fn allow_more_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        const WANTED: u64 = 8_192;
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let current = current.map(|current| current.max(WANTED).min(maximum.unwrap_or(u64::MAX)));
+        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
+            tracing::warn!("many agents at once may use up the file handles: {error}");
+        }
+    }
 }

@@ -105,10 +105,6 @@ impl Service {
         self.0.changes.subscribe()
     }
 
-    pub fn is_open(&self) -> bool {
-        self.0.owner.borrow().is_some()
-    }
-
     pub fn set_desktop_probe(&self, probe: DesktopProbe) {
         let _ = self.0.desktop_probe.set(probe);
     }

@@ -1,0 +1,50 @@
+//! Takes connections, within limits on their number and their patience.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use crate::http::Port;
+
+/// More wait their turn, so that the wallet keeps file handles for its database and the chain.
+const MAX_CONNECTIONS: usize = 1_000;
+const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// For a request's head to arrive, which also ends an idle connection. Clients give those up
+/// sooner, so none sends a payment into one that is closing.
+const HEAD_PATIENCE: Duration = Duration::from_secs(300);
+
+pub(crate) async fn serve(mut listener: TcpListener, port: Port, stop: impl Future<Output = ()>) {
+    let (port, mut stop) = (Arc::new(port), pin!(stop));
+    let (places, open) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), GracefulShutdown::new());
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+    loop {
+        // Axum's `accept` waits out errors.
+        let next = async {
+            (Arc::clone(&places).acquire_owned().await, Listener::accept(&mut listener).await)
+        };
+        let (place, (stream, _)) = tokio::select! {
+            next = next => next,
+            () = &mut stop => break,
+        };
+        let _ = stream.set_nodelay(true);
+        let port = Arc::clone(&port);
+        let answer = service_fn(move |request| {
+            let port = Arc::clone(&port);
+            async move { Ok::<_, Infallible>(port.answer(request).await) }
+        });
+        let connection = open.watch(http.serve_connection(TokioIo::new(stream), answer));
+        tokio::spawn(async move { drop((connection.await, place)) });
+    }
+    drop(listener);
+    open.shutdown().await;
+}
