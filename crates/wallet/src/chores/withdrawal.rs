@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use purser_chain::{Execution, Key, Upgrade};
 use purser_core::{Addr, Code, PaymentId, PaymentKind, Usdc};
+use rusqlite::Connection;
 
 use super::Errand;
 use crate::engine::Engine;
@@ -22,31 +23,36 @@ pub(crate) async fn send(
     upgrade: Option<Upgrade>,
 ) -> Result<PaymentId> {
     reconcile::pass(engine, link).await?;
-    let (tally, funds) = engine.store.read(|db| {
-        let account = Account::load(db, link.name())?;
-        Ok((account.tally, account.spendable(db)?))
-    })?;
+    let account = engine.store.read_once(|db| Account::load(db, link.name()))?;
     let signer = Signer::owner(owner, None);
     let errand = |amount: Usdc| Errand {
         calls: vec![(
             signer.clone(),
             Execution::transfer(link.network.usdc, to.0, amount),
-            Leg::new(Part::Call, amount, vec![tally]),
+            Leg::new(Part::Call, amount, vec![account.tally]),
         )],
         fee_payer: Some(signer.clone()),
         upgrade: upgrade.clone(),
         ..Errand::new(PaymentKind::Withdraw)
     };
     let fee = errand(Usdc::from_atoms(1)).price(engine, link).await?.0.fee;
-    let amount = amount.unwrap_or(funds - fee);
-    if amount.is_zero() || amount + fee > funds {
-        let message =
-            format!("The wallet has {funds} USDC free on {}, and the fee is {fee}.", link.name());
-        return Err(Error::refused(Code::InsufficientFunds, message));
-    }
-    let sent = errand(amount).send(engine, link, move |_, payment| {
+    let amount = engine.store.read(|db| within_funds(db, link.name(), amount, fee))?;
+    let sent = errand(amount).send(engine, link, move |tx, payment| {
+        // A payment may have been reserved while this was priced.
+        within_funds(tx, &payment.network, Some(amount), fee)?;
         (payment.to, payment.amount) = (Some(to), amount);
         Ok(())
     });
     sent.await
+}
+
+fn within_funds(db: &Connection, network: &str, amount: Option<Usdc>, fee: Usdc) -> Result<Usdc> {
+    let funds = Account::load(db, network)?.spendable(db)?;
+    let amount = amount.unwrap_or(funds - fee);
+    if amount.is_zero() || amount + fee > funds {
+        let message =
+            format!("The wallet has {funds} USDC free on {network}, and the fee is {fee}.");
+        return Err(Error::refused(Code::InsufficientFunds, message));
+    }
+    Ok(amount)
 }

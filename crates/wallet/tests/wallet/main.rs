@@ -18,3 +18,4 @@ mod single_use;
 mod subcards;
 mod support;
 mod tampering;
+mod withdrawing;
