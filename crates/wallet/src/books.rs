@@ -5,17 +5,19 @@
 use std::sync::Arc;
 
 use purser_chain::{Block, Landing, Proof};
-use purser_core::{PaymentState, Refusal, UnixTime, Usdc};
+use purser_core::{PaymentKind, PaymentState, Refusal, UnixTime, Usdc};
 
 use crate::Result;
 use crate::engine::Engine;
 use crate::family::with_ancestors;
 use crate::store::Tx;
+use crate::store::accounts::Account;
 use crate::store::cards::{self, Card, CardId};
 use crate::store::floats::{Float, FloatState};
 use crate::store::payments::{Funding, Leg, Part, Payment};
-use crate::store::sellers;
+
 use crate::store::tallies::{self, ALLOWANCE, Sign, Tally};
+use crate::store::{grants, sellers};
 
 /// A reservation that nothing has signed by then is given up.
 const RESERVATION_SECS: u64 = 15 * 60;
@@ -142,6 +144,9 @@ pub(crate) fn settle(
     if done && payment.detail.delivery.is_none() {
         payment.detail.problem = None;
     }
+    if !done {
+        take_back_effects(tx, payment)?;
+    }
     close(tx, engine, payment, state)
 }
 
@@ -150,6 +155,7 @@ pub(crate) fn unsettle(tx: &Tx<'_>, engine: &Engine, payment: &mut Payment) -> R
     apply_spending(tx, payment, Sign::Minus)?;
     apply_holds(tx, payment, Sign::Plus)?;
     payment.detail.legs.iter_mut().for_each(|leg| leg.landed_at = None);
+    take_back_effects(tx, payment)?;
     // A payer that was closed as empty may hold money again.
     let float = payment.detail.float.map(|id| Float::load(tx, id)).transpose()?;
     if let Some(float) = float.filter(|float| float.state == FloatState::Closed) {
@@ -160,6 +166,20 @@ pub(crate) fn unsettle(tx: &Tx<'_>, engine: &Engine, payment: &mut Payment) -> R
     payment.enter(PaymentState::Sent, engine.now());
     engine.link(&payment.network)?.watch(payment);
     payment.save(tx)
+}
+
+/// What the wallet's own send did may have been seen in a block that is gone. Until the chores have
+/// looked again, it counts as not done.
+fn take_back_effects(tx: &Tx<'_>, payment: &Payment) -> Result<()> {
+    if payment.kind == PaymentKind::Revoke {
+        grants::revive(tx, payment.id)?;
+    }
+    let is_upgrade = payment.kind == PaymentKind::Upgrade;
+    let carried_upgrade = Account::load(tx, &payment.network)?.attempt == Some(payment.id);
+    if payment.state == PaymentState::Confirmed && (is_upgrade || carried_upgrade) {
+        Account::update(tx, &payment.network, |account| account.upgraded = false)?;
+    }
+    Ok(())
 }
 
 /// Keeps a single-use card's cap set aside for exactly as long as the card is live and unused.

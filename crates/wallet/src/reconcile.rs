@@ -14,6 +14,7 @@ use purser_core::{PaymentId, PaymentKind, PaymentState, Usdc};
 use crate::engine::Engine;
 use crate::link::{IDLE_POLL, Link, Watched};
 use crate::rails::execute;
+
 use crate::store::accounts::Account;
 use crate::store::payments::{self, Payment};
 use crate::{Result, books};
@@ -105,9 +106,7 @@ pub(crate) async fn pass(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<()> {
         .as_ref()
         .err()
         .map(|error| format!("Purser cannot follow {}, because {error}.", link.name()));
-    if std::mem::replace(&mut link.problems.lock().chain, problem.clone()) != problem {
-        engine.store.announce_change();
-    }
+    engine.store.show_problem(&mut link.problems.lock().chain, problem);
     let (any_open, any_eager) = {
         let (watched, now) = (link.watched.lock(), Instant::now());
         (
@@ -202,46 +201,42 @@ async fn book_news(
     let decided: Vec<PaymentId> = verdicts.iter().map(|verdict| verdict.id).collect();
     let mut trades = trade_results(engine, link, &verdicts).await?;
     let network = link.name().to_owned();
-    let (chores_due, any_unfinal) = engine
-        .write(move |tx, engine| {
-            let (before, mut swept) = (Account::balance(tx, &network)?, Usdc::ZERO);
-            let balance_moved = before != balance;
-            // With the holds, so that no payment is judged against one without the other.
-            if balance_moved || !verdicts.is_empty() {
-                Account::update(tx, &network, |account| {
-                    (account.balance, account.block) = (balance, head.number)
-                })?;
-            }
-            let (mut chores_due, mut any_unfinal) = (balance_moved, false);
-            for Verdict { id, landings, at } in verdicts {
-                if let Some(mut payment) =
-                    Payment::find(tx, id)?.filter(|payment| payment.state == PaymentState::Sent)
-                {
-                    if let Some(changes) = trades.remove(&id) {
-                        execute::record_changes(tx, engine, &mut payment, &changes)?;
-                    }
-                    books::settle(tx, engine, &mut payment, &landings, at, finalized)?;
-                    chores_due |= !payment.kind.is_purchase();
-                    swept += payment
-                        .detail
-                        .moved
-                        .filter(|_| payment.kind == PaymentKind::Sweep)
-                        .unwrap_or_default();
-                    any_unfinal |= payment.state == PaymentState::Confirmed;
+    let booked = engine.write(move |tx, engine| {
+        let (before, mut swept) = (Account::balance(tx, &network)?, Usdc::ZERO);
+        let balance_moved = before != balance;
+        // With the holds, so that no payment is judged against one without the other.
+        if balance_moved || !verdicts.is_empty() {
+            Account::update(tx, &network, |account| {
+                (account.balance, account.block) = (balance, head.number)
+            })?;
+        }
+        let (mut chores_due, mut any_unfinal) = (balance > before, false);
+        for Verdict { id, landings, at } in verdicts {
+            if let Some(mut payment) =
+                Payment::find(tx, id)?.filter(|payment| payment.state == PaymentState::Sent)
+            {
+                if let Some(changes) = trades.remove(&id) {
+                    execute::record_changes(tx, engine, &mut payment, &changes)?;
                 }
+                books::settle(tx, engine, &mut payment, &landings, at, finalized)?;
+                chores_due |= !payment.kind.is_purchase();
+                swept += payment
+                    .detail
+                    .moved
+                    .filter(|_| payment.kind == PaymentKind::Sweep)
+                    .unwrap_or_default();
+                any_unfinal |= payment.state == PaymentState::Confirmed;
             }
-            if balance > before + swept {
-                let (link, at) = (engine.link(&network)?, engine.now());
-                *link.last_deposit.lock() =
-                    Some(Deposit { amount: balance - before - swept, network, at });
-            }
-            Ok((chores_due, any_unfinal))
-        })
-        .await?;
-    {
-        let mut watched = link.watched.lock();
-        decided.iter().for_each(|id| _ = watched.remove(id));
-    }
+        }
+        if balance > before + swept {
+            let (link, at) = (engine.link(&network)?, engine.now());
+            *link.last_deposit.lock() =
+                Some(Deposit { amount: balance - before - swept, network, at });
+        }
+        Ok((chores_due, any_unfinal))
+    });
+    let (chores_due, any_unfinal) = booked.await?;
+    decided.iter().for_each(|id| _ = link.watched.lock().remove(id));
     link.reach_block(head.number);
     if chores_due {
         link.chores_due.notify_one();
@@ -398,9 +393,6 @@ async fn check_finality(
                     continue;
                 }
                 books::unsettle(tx, engine, &mut payment)?;
-                if payment.kind == PaymentKind::Upgrade {
-                    Account::update(tx, link.name(), |account| account.upgraded = false)?;
-                }
                 engine.review_after(tx);
             }
         }

@@ -41,9 +41,7 @@ pub(crate) async fn keep_up(engine: Arc<Engine>, link: Arc<Link>) {
     loop {
         let outcome = run(&engine, &link).await;
         let problem = outcome.as_ref().err().map(|refusal| refusal.message.clone());
-        if std::mem::replace(&mut link.problems.lock().chores, problem.clone()) != problem {
-            engine.store.announce_change();
-        }
+        engine.store.show_problem(&mut link.problems.lock().chores, problem);
         let wait = match outcome {
             Ok(true) => link.calm_poll(),
             Ok(false) => IDLE_POLL,
@@ -168,13 +166,16 @@ impl Errand {
         link: &Arc<Link>,
         record: impl FnOnce(&Tx<'_>, &mut Payment) -> Result<()> + Send + 'static,
     ) -> Result<PaymentId> {
-        let (kind, card) = (self.kind, self.card);
+        let (kind, card, upgrades) = (self.kind, self.card, self.upgrade.is_some());
         let (priced, legs) = self.price(engine, link).await?;
         let link = Arc::clone(link);
         let booked = engine.write(move |tx, engine| {
             let mut payment = Payment::new(tx, kind, link.name(), engine.now())?;
             (payment.card, payment.detail.rail) = (card, Some(Rail::Transfer));
             record(tx, &mut payment)?;
+            if upgrades {
+                Account::update(tx, link.name(), |account| account.attempt = Some(payment.id))?;
+            }
             books::mark_sent(
                 tx,
                 engine,

@@ -8,33 +8,33 @@ use purser_core::{Code, PaymentKind};
 use super::{Errand, Pending, is_under_way};
 use crate::engine::Engine;
 use crate::link::Link;
-use crate::store::Tx;
 use crate::store::accounts::Account;
 use crate::store::payments::Payment;
 use crate::{Error, Result};
 
 pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pending> {
-    forget_if_undone(engine, link).await?;
-    let (account, under_way) = engine.store.read(|db| {
+    let (account, under_way, is_unproven) = engine.store.read(|db| {
         let account = Account::load(db, link.name())?;
-        is_under_way(db, link, account.attempt).map(|under_way| (account, under_way))
+        let attempt = account.attempt.map(|id| Payment::load(db, id)).transpose()?;
+        let is_unproven = attempt.is_some_and(|attempt| !attempt.state.is_paid());
+        is_under_way(db, link, account.attempt).map(|under_way| (account, under_way, is_unproven))
     })?;
     link.upgraded.send_replace(account.upgraded);
-    // An empty wallet is no fault: the upgrade goes when the first funds come.
-    let Some(upgrade) = account.upgrade.filter(|_| !account.upgraded && !account.balance.is_zero())
-    else {
-        return Ok(false);
-    };
-    if under_way {
+    // Code that was read just before a reorg can be noted after the reconciler has undone the
+    // upgrade. An empty wallet is no fault: the upgrade goes when the first funds come.
+    let is_due = if account.upgraded { is_unproven } else { !account.balance.is_zero() };
+    let Some(upgrade) = account.upgrade.filter(|_| is_due) else { return Ok(false) };
+    if under_way && !account.upgraded {
         return Ok(true);
     }
-    let network = account.network;
-    if link.node.account_code(engine.account()).await? == AccountCode::Delegator {
-        engine
-            .write(move |tx, _| Account::update(tx, &network, |account| account.upgraded = true))
-            .await?;
-        link.upgraded.send_replace(true);
-        return Ok(false);
+    let upgraded = link.node.account_code(engine.account()).await? == AccountCode::Delegator;
+    if upgraded != account.upgraded {
+        let note = move |account: &mut Account| account.upgraded = upgraded;
+        engine.write(move |tx, _| Account::update(tx, &account.network, note)).await?;
+        link.upgraded.send_replace(upgraded);
+    }
+    if upgraded || under_way {
+        return Ok(!upgraded);
     }
     if link.node.transaction_count(engine.account()).await? != upgrade.nonce {
         let message =
@@ -42,24 +42,5 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
         return Err(Error::refused(Code::PassphraseRequired, message));
     }
     let errand = Errand { upgrade: Some(upgrade), ..Errand::new(PaymentKind::Upgrade) };
-    let record = move |tx: &Tx<'_>, payment: &mut Payment| {
-        Account::update(tx, &network, |account| account.attempt = Some(payment.id))
-    };
-    errand.send(engine, link, record).await.map(|_| true)
-}
-
-/// Code that was read just before a reorg can be noted after the reconciler has undone the upgrade.
-async fn forget_if_undone(engine: &Arc<Engine>, link: &Link) -> Result<()> {
-    let attempt = engine.store.read(|db| {
-        let account = Account::load(db, link.name())?;
-        account.attempt.filter(|_| account.upgraded).map(|id| Payment::load(db, id)).transpose()
-    })?;
-    if let Some(Payment { network, .. }) = attempt.filter(|attempt| !attempt.state.is_paid())
-        && link.node.account_code(engine.account()).await? != AccountCode::Delegator
-    {
-        engine
-            .write(move |tx, _| Account::update(tx, &network, |account| account.upgraded = false))
-            .await?;
-    }
-    Ok(())
+    errand.send(engine, link, |_, _| Ok(())).await.map(|_| true)
 }

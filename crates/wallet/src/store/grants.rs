@@ -201,6 +201,13 @@ pub(crate) fn set_attempt(tx: &Tx<'_>, id: GrantId, attempt: PaymentId) -> Resul
     tx.run("UPDATE grants SET attempt = ? WHERE id = ?", (attempt.0, id)).map(drop)
 }
 
+/// Counts again as live on-chain what `attempt` had seemed to end.
+pub(crate) fn revive(tx: &Tx<'_>, attempt: PaymentId) -> Result<()> {
+    let sql = "UPDATE grants SET state = iif(state = 'bumped', 'to_bump', 'to_disable')
+               WHERE state IN ('disabled', 'bumped') AND attempt = ?";
+    tx.run(sql, [attempt.0]).map(drop)
+}
+
 /// Takes a grant out of use, and queues it to be disabled.
 pub(crate) fn retire(tx: &Tx<'_>, id: GrantId) -> Result<()> {
     tx.run("UPDATE grants SET state = 'to_disable' WHERE id = ? AND state = 'live'", [id]).map(drop)

@@ -59,9 +59,7 @@ async fn keep_up(engine: Arc<Engine>) {
             )),
             Err(error) => Some(format!("The simulated Visa is not up to date, because {error}.")),
         };
-        if std::mem::replace(&mut *engine.visa.problem.lock(), problem.clone()) != problem {
-            engine.store.announce_change();
-        }
+        engine.store.show_problem(&mut engine.visa.problem.lock(), problem);
         match outcome {
             Ok(Pass { wake_at, .. }) => {
                 retry = FIRST_RETRY;
@@ -114,7 +112,7 @@ async fn pass(engine: &Arc<Engine>, next_look: &mut Instant) -> Result<Pass> {
     } else if open.is_empty() {
         IDLE_POLL
     } else {
-        OPEN_POLL
+        engine.main_link().scaled(OPEN_POLL)
     };
     *next_look = (*next_look).min(Instant::now() + pace);
     let closing =

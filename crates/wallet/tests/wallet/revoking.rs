@@ -127,6 +127,29 @@ async fn a_bump_that_a_reorg_undid_is_not_sent_again_while_it_can_still_land() {
 }
 
 #[tokio::test]
+async fn a_card_shows_as_live_as_soon_as_a_reorg_reopens_its_revocation() {
+    let world = World::start().await;
+    let card = world.issue(weekly("10")).await;
+    world.chain.mine(200).await;
+    world.chain.control("sandbox_setFinalityLag", json!([200])).await;
+    let before = world.chain.head().await.number;
+    world.on_card("revoke", &card).await;
+    world.until_revoked(&card).await;
+
+    // The chores would find it out too, but only after slow answers.
+    world.front.set(Trap::always("relayer_", Fault::Down));
+    world.front.set(Trap::always("eth_", Fault::LateReply));
+    let depth = world.chain.head().await.number - before + 100;
+    world.chain.control("sandbox_reorg", json!([depth])).await;
+    until("the reorg", async || world.ledger().await[0]["status"] == "pending").await;
+    assert!(world.is_live_on_chain(&card).await);
+
+    world.front.heal();
+    world.skip(1_000).await;
+    assert_ends(&world, &card).await;
+}
+
+#[tokio::test]
 async fn no_card_is_signed_on_the_nonce_that_a_reorg_brought_back() {
     let (world, before) = after_an_unfinal_bump().await;
     let depth = world.chain.head().await.number - before + 100;
