@@ -6,13 +6,16 @@ use rusqlite::{Connection, ErrorCode};
 use crate::{Error, OpenError};
 
 /// The format version is the number of these that have run. Released ones are never edited.
-const MIGRATIONS: [&str; 1] = [concat!(
-    include_str!("migrations/1.sql"),
-    include_str!("migrations/phone.sql"),
-    include_str!("migrations/visa.sql"),
-    include_str!("migrations/contacts.sql"),
-    include_str!("migrations/agents.sql")
-)];
+const MIGRATIONS: [&str; 2] = [
+    concat!(
+        include_str!("migrations/1.sql"),
+        include_str!("migrations/phone.sql"),
+        include_str!("migrations/visa.sql"),
+        include_str!("migrations/contacts.sql"),
+        include_str!("migrations/agents.sql")
+    ),
+    include_str!("migrations/2.sql"),
+];
 
 /// Above this, the tables that grow with the ledger are not read through at the start.
 const WHOLLY_CHECKED_PAGES: u64 = 1_024;
