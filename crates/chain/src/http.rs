@@ -63,7 +63,8 @@ impl Endpoint {
             .get_or_init(|| rpc_client(self.service, &self.url))
             .as_ref()
             .map_err(Clone::clone)?;
-        let answer = client.request(method, params).await;
+        // Boxed, or each caller's future would carry room for it.
+        let answer = Box::pin(client.request(method, params)).await;
         answer.map_err(|error| match Error::from_rpc(self.service, &error) {
             // Callers ask for fewer blocks after a refusal, and for the same ones after an outage.
             Error::Unreachable { service, cause }

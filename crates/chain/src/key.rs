@@ -1,3 +1,5 @@
+use std::sync::OnceLock;
+
 use alloy::eips::eip7702::Authorization;
 use alloy::primitives::{Address, B256, Bytes, Signature, U256};
 use secp256k1::{Message, SECP256K1, SecretKey};
@@ -9,18 +11,16 @@ use crate::{Upgrade, contracts};
 #[derive(Clone)]
 pub struct Key {
     secret: Box<Zeroizing<[u8; 32]>>,
-    address: Address,
+    /// Worked out when first asked for, as that costs nearly as much as a signature.
+    address: OnceLock<Address>,
 }
 
 impl Key {
     /// `None` unless `secret` is 32 bytes within the curve's order.
     pub fn from_secret(secret: &[u8]) -> Option<Self> {
-        let mut key = SecretKey::from_slice(secret).ok()?;
-        let address =
-            Address::from_raw_public_key(&key.public_key(SECP256K1).serialize_uncompressed()[1..]);
-        let secret = Box::new(Zeroizing::new(key.secret_bytes()));
-        key.non_secure_erase();
-        Some(Self { secret, address })
+        let secret = Box::new(Zeroizing::new(secret.try_into().ok()?));
+        SecretKey::from_byte_array(**secret).ok()?.non_secure_erase();
+        Some(Self { secret, address: OnceLock::new() })
     }
 
     pub fn random() -> Self {
@@ -32,7 +32,10 @@ impl Key {
     }
 
     pub fn address(&self) -> Address {
-        self.address
+        *self.address.get_or_init(|| {
+            let public = self.with_secret_key(|key| key.public_key(SECP256K1));
+            Address::from_raw_public_key(&public.serialize_uncompressed()[1..])
+        })
     }
 
     /// 65 bytes: r, s and v of 27 or 28.
@@ -52,18 +55,24 @@ impl Key {
     }
 
     pub(crate) fn signature(&self, digest: B256) -> Signature {
-        let mut key =
-            SecretKey::from_byte_array(&self.secret).expect("it was checked when the key was made");
-        let (recovery, signature) = SECP256K1
-            .sign_ecdsa_recoverable(&Message::from_digest(digest.0), &key)
+        let message = Message::from_digest(digest.0);
+        let (recovery, signature) = self
+            .with_secret_key(|key| SECP256K1.sign_ecdsa_recoverable(message, key))
             .serialize_compact();
-        key.non_secure_erase();
         Signature::from_bytes_and_parity(&signature, i32::from(recovery) == 1)
+    }
+
+    fn with_secret_key<T>(&self, work: impl FnOnce(&SecretKey) -> T) -> T {
+        let mut key = SecretKey::from_byte_array(**self.secret)
+            .expect("it was checked when the key was made");
+        let result = work(&key);
+        key.non_secure_erase();
+        result
     }
 }
 
 impl std::fmt::Debug for Key {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Key({})", self.address)
+        write!(f, "Key({})", self.address())
     }
 }

@@ -67,7 +67,7 @@ impl Node {
         match self.call(signer, call, BlockTag::Latest).await {
             Ok(answer) => Ok((answer == isValidSignatureCall::SELECTOR).then_some(signature)),
             Err(Error::Malformed { .. }) => Ok(None),
-            Err(Error::Refused { message, .. }) if message.contains("revert") => Ok(None),
+            Err(error) if error.is_revert() => Ok(None),
             Err(error) => Err(error),
         }
     }

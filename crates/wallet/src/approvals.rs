@@ -105,8 +105,7 @@ fn needs_passphrase(db: &Connection, engine: &Engine, payment: &Payment) -> Resu
 
 /// Loads a request that can still be answered. When an answer races another, or the lapse, one wins here.
 pub(crate) fn waiting(db: &Connection, engine: &Engine, id: PaymentId) -> Result<Payment> {
-    let payment = Payment::find(db, id)?
-        .ok_or_else(|| Refusal::invalid("payment_id", "is not in the ledger"))?;
+    let payment = Payment::named(db, id)?;
     let outcome = match payment.state {
         PaymentState::AwaitingApproval if engine.now() < payment.detail.due_at => {
             return Ok(payment);
@@ -171,9 +170,7 @@ pub(crate) fn approve(
     } else {
         // It gets a payer of its own, not the card's.
         payment.detail.float = None;
-        let legs = case.direct_legs(&payment, &case.grant(&payment)?, payment.fee)?;
-        books::reserve(tx, &mut payment, legs, case.now)?;
-        rails::drive(tx, engine, &payment);
+        rails::launch(tx, engine, &case, &mut payment)?;
     }
     Ok(payment)
 }

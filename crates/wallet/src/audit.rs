@@ -10,16 +10,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use alloy::primitives::I256;
 use parking_lot::Mutex;
 use purser_chain::{Activity, B256, Block, Landing, Proof, Rule};
-use purser_core::decide::CardStatus;
+
 use purser_core::terms::Window;
 use purser_core::{PaymentId, PaymentKind, UnixTime, Usdc};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use crate::chores::revocation::Snapshot;
 use crate::engine::Engine;
 use crate::link::Link;
+use crate::snapshot::Snapshot;
 use crate::store::Tx;
 use crate::store::accounts::Account;
 use crate::store::cards::{Card, CardId};
@@ -308,7 +308,7 @@ fn record(
     books::settle(tx, engine, &mut payment, &[Some(Landing { tx: finding.tx, block: at })], at, 0)?;
     payment.file_under(tx, card)?;
     if let Some(card) = card.map(|id| Card::load(tx, id)).transpose()? {
-        Card { status: card.status.max(CardStatus::Frozen), ..card }.save(tx)?;
+        card.freeze(tx)?;
     }
     retire.map_or(Ok(()), |grant| grants::retire(tx, grant))?;
     let Alarms(mut alarms) = Alarms::load(tx)?;

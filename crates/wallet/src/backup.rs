@@ -94,7 +94,7 @@ fn write(engine: &Engine, target: &Path) -> Result<PathBuf, OpenError> {
     let snapshot = NamedTempFile::new_in(&engine.folder)?;
     engine
         .store
-        .read_once(|db| Ok(db.execute("VACUUM INTO ?", [snapshot.path().to_string_lossy()])?))?;
+        .read_aside(|db| Ok(db.execute("VACUUM INTO ?", [snapshot.path().to_string_lossy()])?))?;
     std::fs::create_dir_all(target)?;
     let file = NamedTempFile::new_in(target)?;
     archive::write(

@@ -7,12 +7,24 @@ use parking_lot::Mutex;
 use purser_core::PaymentId;
 use tokio::sync::watch;
 
+use crate::store::contents::Content;
+
+/// What a seller has just delivered, which may not be in the database yet.
+pub(crate) type Goods = Option<Arc<Content>>;
+
 #[derive(Default)]
-pub(crate) struct Callers(Mutex<HashMap<PaymentId, Entry>>);
+pub(crate) struct Callers {
+    entries: Mutex<HashMap<PaymentId, Entry>>,
+    paying: Paying,
+}
+
+/// Each call of a paying tool holds a copy, which counts it.
+#[derive(Clone, Default)]
+pub(crate) struct Paying(Arc<()>);
 
 #[derive(Default)]
 struct Entry {
-    changed: watch::Sender<()>,
+    changed: watch::Sender<Goods>,
     watchers: usize,
     attendants: usize,
 }
@@ -21,23 +33,31 @@ struct Entry {
 pub(crate) struct Watch {
     pub id: PaymentId,
     attends: bool,
-    changed: watch::Receiver<()>,
+    changed: watch::Receiver<Goods>,
     callers: Arc<Callers>,
 }
 
 impl Callers {
+    pub fn start_paying(&self) -> Paying {
+        self.paying.clone()
+    }
+
+    pub fn is_one_paying(&self) -> bool {
+        Arc::strong_count(&self.paying.0) == 2
+    }
+
     pub fn watch(self: &Arc<Self>, id: PaymentId) -> Watch {
-        self.enter(&mut self.0.lock(), id, false)
+        self.enter(&mut self.entries.lock(), id, false)
     }
 
     /// For a paying call. While it lasts, an identical call is a purchase of its own.
     pub fn attend(self: &Arc<Self>, id: PaymentId) -> Watch {
-        self.enter(&mut self.0.lock(), id, true)
+        self.enter(&mut self.entries.lock(), id, true)
     }
 
     /// `None` if a call attends it already.
     pub fn attend_alone(self: &Arc<Self>, id: PaymentId) -> Option<Watch> {
-        let mut entries = self.0.lock();
+        let mut entries = self.entries.lock();
         entries
             .get(&id)
             .is_none_or(|entry| entry.attendants == 0)
@@ -45,9 +65,16 @@ impl Callers {
     }
 
     pub fn wake(&self, id: PaymentId) {
-        if let Some(entry) = self.0.lock().get(&id) {
-            entry.changed.send_replace(());
+        if let Some(entry) = self.entries.lock().get(&id) {
+            entry.changed.send_modify(|_| ());
         }
+    }
+
+    /// If a paying call waits, shows `content` to all who watch the payment, while anyone does.
+    pub fn hand_over(self: &Arc<Self>, id: PaymentId, content: Arc<Content>) -> Option<Watch> {
+        let mut entries = self.entries.lock();
+        entries.get(&id).filter(|entry| entry.attendants > 0)?.changed.send_replace(Some(content));
+        Some(self.enter(&mut entries, id, false))
     }
 
     fn enter(
@@ -69,6 +96,10 @@ impl Watch {
         self.changed.mark_unchanged();
     }
 
+    pub fn goods(&self) -> Goods {
+        self.changed.borrow().clone()
+    }
+
     pub async fn changed(&mut self) {
         // The sender lives for as long as any watcher does.
         let _ = self.changed.changed().await;
@@ -77,7 +108,7 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        let mut entries = self.callers.0.lock();
+        let mut entries = self.callers.entries.lock();
         if let Some(entry) = entries.get_mut(&self.id) {
             entry.watchers -= 1;
             entry.attendants -= usize::from(self.attends);

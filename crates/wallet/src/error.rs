@@ -24,6 +24,10 @@ impl Error {
     pub(crate) fn refused(code: Code, message: impl Into<String>) -> Self {
         Self::Refused(Refusal::new(code, message))
     }
+
+    pub(crate) fn closing() -> Self {
+        Self::refused(Code::Unavailable, "The wallet is closing.")
+    }
 }
 
 impl From<Error> for Refusal {

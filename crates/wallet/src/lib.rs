@@ -29,6 +29,7 @@ mod rails;
 mod reconcile;
 mod risk;
 mod secrets;
+mod snapshot;
 mod store;
 mod views;
 mod visa;
@@ -133,7 +134,5 @@ where
     T: Send + 'static,
     E: From<Error> + Send + 'static,
 {
-    let closing =
-        || Error::refused(purser_core::Code::Unavailable, "The wallet is closing.").into();
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(closing()))
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Error::closing().into()))
 }

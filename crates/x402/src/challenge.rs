@@ -9,8 +9,6 @@ use crate::sign_in::SignIn;
 use crate::x402::{self, Envelope, MAX_OFFERS};
 use crate::{Credentials, Offer, Response, mpp, rejection};
 
-const PAYMENT_REQUIRED: u16 = 402;
-
 #[derive(Clone, Debug, Default)]
 pub struct Challenge {
     /// In the seller's order, but with those that settle before serving last.
@@ -26,7 +24,7 @@ impl Challenge {
     /// Empty unless the status is 402, so that content which looks like a challenge is not paid.
     pub fn read(response: &Response, networks: &[Network], now: UnixTime) -> Self {
         let mut challenge = Self::default();
-        if response.status != PAYMENT_REQUIRED {
+        if !response.asks_payment() {
             return challenge;
         }
         match x402::challenge_header(response).map(RawObject::decode) {

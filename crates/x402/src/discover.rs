@@ -35,62 +35,56 @@ pub struct Listing {
     pub offers: Vec<Offer>,
 }
 
-pub struct Catalogue;
-
-impl Catalogue {
-    /// `base` is the facilitator's URL, above `/discovery`. Gives at most 20 listings. With
-    /// `network`, one that states its offers must have a payable one there.
-    pub async fn search(
-        fetcher: &Fetcher,
-        base: &Url,
-        query: &str,
-        network: Option<&Network>,
-        limit: u32,
-        networks: &[Network],
-        policy: Policy<'_>,
-    ) -> Result<Vec<Listing>, Refusal> {
-        let query = query.trim();
-        if query.chars().count() > MAX_QUERY_CHARS {
-            let problem = format!("is longer than {MAX_QUERY_CHARS} characters");
-            return Err(Refusal::invalid("query", problem));
-        }
-        let limit = limit.clamp(1, MAX_RESULTS) as usize;
-        let read = |entry: &RawValue| match network {
-            Some(network) => listing(entry, std::slice::from_ref(network), true),
-            None => listing(entry, networks, false),
-        };
-
-        if !query.is_empty() {
-            let mut parameters = vec![("query", query.to_owned()), ("limit", limit.to_string())];
-            parameters.extend(network.map(|n| ("network", format!("eip155:{}", n.chain_id))));
-            let response = fetcher.fetch(&endpoint(base, "search", &parameters)?, policy).await?;
-            if !matches!(response.status, 404 | 405 | 501) {
-                return Ok(entries(&response)?.into_iter().filter_map(read).take(limit).collect());
-            }
-        }
-
-        let query = query.to_lowercase();
-        let (mut found, mut offset) = (Vec::<Listing>::new(), 0);
-        for _ in 0..MAX_PAGES {
-            let parameters = [("limit", PAGE_SIZE.to_string()), ("offset", offset.to_string())];
-            let response =
-                fetcher.fetch(&endpoint(base, "resources", &parameters)?, policy).await?;
-            let page = entries(&response)?;
-            offset += page.len();
-            for listing in page.iter().copied().filter_map(read) {
-                // A catalogue that ignores `offset` repeats itself.
-                let same =
-                    |seen: &Listing| seen.url == listing.url && seen.method == listing.method;
-                if found.len() < limit && listing.mentions(&query) && !found.iter().any(same) {
-                    found.push(listing);
-                }
-            }
-            if found.len() == limit || page.len() < PAGE_SIZE {
-                break;
-            }
-        }
-        Ok(found)
+/// `base` is the facilitator's URL, above `/discovery`. Gives at most 20 listings. With
+/// `network`, one that states its offers must have a payable one there.
+pub async fn search_catalogue(
+    fetcher: &Fetcher,
+    base: &Url,
+    query: &str,
+    network: Option<&Network>,
+    limit: u32,
+    networks: &[Network],
+    policy: Policy<'_>,
+) -> Result<Vec<Listing>, Refusal> {
+    let query = query.trim();
+    if query.chars().count() > MAX_QUERY_CHARS {
+        let problem = format!("is longer than {MAX_QUERY_CHARS} characters");
+        return Err(Refusal::invalid("query", problem));
     }
+    let limit = limit.clamp(1, MAX_RESULTS) as usize;
+    let read = |entry: &RawValue| match network {
+        Some(network) => listing(entry, std::slice::from_ref(network), true),
+        None => listing(entry, networks, false),
+    };
+
+    if !query.is_empty() {
+        let mut parameters = vec![("query", query.to_owned()), ("limit", limit.to_string())];
+        parameters.extend(network.map(|n| ("network", format!("eip155:{}", n.chain_id))));
+        let response = fetcher.fetch(&endpoint(base, "search", &parameters)?, policy).await?;
+        if !matches!(response.status, 404 | 405 | 501) {
+            return Ok(entries(&response)?.into_iter().filter_map(read).take(limit).collect());
+        }
+    }
+
+    let query = query.to_lowercase();
+    let (mut found, mut offset) = (Vec::<Listing>::new(), 0);
+    for _ in 0..MAX_PAGES {
+        let parameters = [("limit", PAGE_SIZE.to_string()), ("offset", offset.to_string())];
+        let response = fetcher.fetch(&endpoint(base, "resources", &parameters)?, policy).await?;
+        let page = entries(&response)?;
+        offset += page.len();
+        for listing in page.iter().copied().filter_map(read) {
+            // A catalogue that ignores `offset` repeats itself.
+            let same = |seen: &Listing| seen.url == listing.url && seen.method == listing.method;
+            if found.len() < limit && listing.mentions(&query) && !found.iter().any(same) {
+                found.push(listing);
+            }
+        }
+        if found.len() == limit || page.len() < PAGE_SIZE {
+            break;
+        }
+    }
+    Ok(found)
 }
 
 impl Listing {

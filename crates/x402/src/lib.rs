@@ -21,7 +21,7 @@ mod x402;
 
 pub use challenge::Challenge;
 pub use credentials::Credentials;
-pub use discover::{Catalogue, Listing};
+pub use discover::{Listing, search_catalogue};
 pub use fetch::Fetcher;
 pub use offer::{Method, Offer};
 pub use reach::{Policy, Reach};

@@ -67,7 +67,7 @@ impl Offer {
         let says_nothing_new = reason == accepted.envelope.error
             || reason.is_none_or(|reason| same_name(&reason, "payment required"));
         let challenges_again = || {
-            response.status == 402
+            response.asks_payment()
                 && documents(response).any(|document| document.raw("accepts").is_some())
         };
         (asks_for_other || (says_nothing_new && challenges_again())).then_some(accepted)

@@ -24,6 +24,10 @@ impl Response {
         (200..300).contains(&self.status)
     }
 
+    pub fn asks_payment(&self) -> bool {
+        self.status == 402
+    }
+
     /// The first of these headers that is present.
     pub(crate) fn any_header(&self, names: &[&str]) -> Option<&[u8]> {
         names.iter().find_map(|name| self.headers.get(*name)).map(|value| value.as_bytes())

@@ -8,7 +8,7 @@ use purser_chain::B256;
 use purser_core::agents::ConsentRequest;
 use purser_core::{Code, Refusal, Secret, UnixTime};
 
-use super::tokens::{hash, random_token};
+use crate::keys::token::{hash, random_token};
 use crate::store::cards::CardId;
 
 const LIFE_SECS: u64 = 10 * 60;

@@ -1,13 +1,12 @@
 //! OAuth grants and their tokens. Every look-up joins the card, so a grant ends when its card does.
 
-use purser_chain::B256;
 use purser_core::agents::GrantView;
 use purser_core::{DAY_SECS, HOUR_SECS, Secret, UnixTime};
 use rusqlite::{Connection, params};
-use sha2::{Digest, Sha256};
 
 use super::consents::Application;
 use crate::Result;
+use crate::keys::token::{hash, random_token};
 use crate::store::cards::CardId;
 use crate::store::{Query, Tx};
 
@@ -34,14 +33,6 @@ pub struct Tokens {
     pub access_token: Secret,
     pub expires_in: u64,
     pub refresh_token: Secret,
-}
-
-pub(super) fn random_token(prefix: &str) -> Secret {
-    format!("{prefix}{}", alloy::hex::encode(B256::random())).into()
-}
-
-pub(super) fn hash(token: &str) -> [u8; 32] {
-    Sha256::digest(token).into()
 }
 
 /// A refresh token is its grant's family, a dot, and a part of its own.

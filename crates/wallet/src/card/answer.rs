@@ -9,7 +9,7 @@ use purser_core::view::PaymentView;
 use purser_core::{PaymentId, PaymentKind, PaymentState, Status};
 
 use super::call::{Attendance, Call};
-use crate::callers::Watch;
+use crate::callers::{Goods, Watch};
 use crate::case::{Case, Cost};
 use crate::engine::Engine;
 use crate::family::Family;
@@ -42,7 +42,7 @@ pub(super) async fn to_call(
     if let Some(cancellation) = on_hang_up {
         cancellation.disarm();
     }
-    tell(engine, payment?, 0, true)
+    tell(engine, payment?, watch.goods(), 0, true)
 }
 
 /// Ends at the outcome, or at content that no caller has had yet.
@@ -63,7 +63,7 @@ pub(super) async fn to_check(
     let payment = payment.await?;
     // A parent that looks at its child's payment does not answer the child.
     let is_its_caller = payment.detail.caller.or(payment.card) == Some(caller);
-    tell(engine, payment, offset, is_its_caller)
+    tell(engine, payment, watch.goods(), offset, is_its_caller)
 }
 
 /// What a dry run says.
@@ -124,7 +124,10 @@ async fn wait(
 ) -> Result<Payment> {
     loop {
         watch.mark_seen();
-        let payment = engine.store.read_once(|db| Payment::load(db, watch.id))?;
+        let mut payment = engine.store.read_once(|db| Payment::load(db, watch.id))?;
+        if watch.goods().is_some() {
+            (payment.detail.delivery, payment.detail.problem) = (Some(Delivery::Delivered), None);
+        }
         let Some(until) = patience(&payment).filter(|until| Instant::now() < *until) else {
             return Ok(payment);
         };
@@ -138,6 +141,7 @@ async fn wait(
 fn tell(
     engine: &Arc<Engine>,
     payment: Payment,
+    goods: Goods,
     offset: u64,
     is_its_caller: bool,
 ) -> Result<PaymentView> {
@@ -152,8 +156,10 @@ fn tell(
         let now = engine.now();
         let family = payment.card.map(|card| Family::load(db, card, now)).transpose()?;
         let issued = payment.detail.card_request.as_ref().and_then(|request| request.issued);
-        let content =
-            if payment.kind == PaymentKind::Fetch { Content::find(db, id)? } else { None };
+        let content = match goods {
+            None if payment.kind == PaymentKind::Fetch => Content::find(db, id)?.map(Arc::new),
+            goods => goods,
+        };
 
         let mut view = views::payment(db, payment)?;
         views::link_to_explorer(engine, &mut view);

@@ -10,7 +10,7 @@ use rusqlite::Connection;
 use sha2::{Digest, Sha256};
 
 use super::CardHandle;
-use crate::callers::Watch;
+use crate::callers::{Paying, Watch};
 use crate::case::Case;
 use crate::engine::Engine;
 use crate::store::Tx;
@@ -31,6 +31,7 @@ pub(super) struct Call {
     options: PayOptions,
     /// A digest of each argument that says what is bought.
     arguments: BTreeMap<String, u64>,
+    _counted: Paying,
 }
 
 /// A call's tie to its payment.
@@ -60,6 +61,7 @@ impl Call {
             started: Instant::now(),
             wait_seconds: options.wait_seconds.unwrap_or(DEFAULT_WAIT_SECS),
             dry_run: options.dry_run == Some(true),
+            _counted: card.engine.callers.start_paying(),
             caller: card.id,
             kind,
             client: card.client.clone(),

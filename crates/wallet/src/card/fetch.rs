@@ -8,11 +8,11 @@ use purser_core::decide::Decision;
 use purser_core::request::{Discover, PaidFetch, PayOptions};
 use purser_core::view::{Listing, PaymentView};
 use purser_core::{Code, Host, PaymentKind, Refusal, Status, Usdc, words};
-use purser_x402::{Catalogue, Challenge, Reach, Request, Response};
+use purser_x402::{Challenge, Reach, Request, Response, search_catalogue};
 
 use super::CardHandle;
 use super::call::{Attendance, Call};
-use super::pay::Outcome;
+use super::place::Outcome;
 use crate::case::Case;
 use crate::engine::Engine;
 use crate::rails::fetch::{self, Choice, Gate, Purchase};
@@ -24,7 +24,7 @@ use crate::{Error, Result, views};
 
 /// For all that comes before a payment, which leaves the call time to answer.
 const QUOTE_TIME: Duration = Duration::from_secs(40);
-const PAYMENT_REQUIRED: u16 = 402;
+
 const DEFAULT_LISTINGS: u32 = 10;
 
 impl CardHandle {
@@ -67,7 +67,7 @@ impl CardHandle {
                 "The seller did not answer in time. Nothing was paid.",
             )
         })??;
-        if response.status != PAYMENT_REQUIRED {
+        if !response.asks_payment() {
             return free(response, offset.unwrap_or(0));
         }
         if offset.is_some_and(|offset| offset > 0) {
@@ -86,7 +86,7 @@ impl CardHandle {
         });
         let outcome = self.with_fresh_funds(|| {
             let quote = Arc::clone(&quote);
-            self.engine.write(move |tx, engine| quote.book(tx, engine))
+            self.engine.write_step(move |tx, engine| quote.book(tx, engine))
         });
         self.conclude(&call, outcome.await?).await
     }
@@ -105,7 +105,7 @@ impl CardHandle {
             networks.first().filter(|_| networks.len() == 1),
             request.limit.unwrap_or(DEFAULT_LISTINGS),
         );
-        let search = Catalogue::search(
+        let search = search_catalogue(
             &engine.fetcher,
             &engine.catalogue,
             &request.query,

@@ -5,6 +5,7 @@ mod call;
 mod fetch;
 mod oauth;
 mod pay;
+mod place;
 mod subcards;
 mod visa;
 

@@ -1,47 +1,17 @@
 //! The `pay` and `execute` tools.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use purser_chain::calls;
-use purser_core::decide::Decision;
 use purser_core::request::{Execute, Pay, PayOptions};
 use purser_core::view::PaymentView;
-use purser_core::{Addr, Code, PaymentKind, Rail, Status, Usdc};
-use rusqlite::Connection;
+use purser_core::{Addr, PaymentKind, Rail, Status, Usdc};
 
-use super::call::{Attendance, Call};
+use super::call::Call;
 use super::{CardHandle, acting_card, answer, link_for};
+use crate::Result;
 use crate::case::{Case, Cost};
-use crate::engine::Engine;
 use crate::rails::{execute, relay, transfer};
-use crate::store::Tx;
 use crate::store::cards::Card;
 use crate::store::payments::Payment;
-use crate::{Result, books, rails, reconcile};
-
-const FUNDS_AGE: Duration = Duration::from_millis(100);
-const FUNDS_PATIENCE: Duration = Duration::from_secs(3);
-
-/// How a call ends, or the payment that it goes on to wait for.
-pub(super) enum Outcome {
-    Answer(Box<PaymentView>),
-    Attend(Attendance),
-}
-
-impl Outcome {
-    /// Ends a call that is refused or only a dry run. `None` if it goes on to be booked.
-    pub fn unless_booked(
-        call: &Call,
-        case: &Case<'_>,
-        payment: &Payment,
-        cost: Cost,
-        decision: Decision,
-    ) -> Option<Self> {
-        let ends_here = call.dry_run || matches!(decision, Decision::Refuse(_));
-        ends_here.then(|| Self::Answer(Box::new(answer::quote(case, payment, cost, decision))))
-    }
-}
 
 impl CardHandle {
     pub async fn pay(&self, request: Pay, options: PayOptions) -> Result<PaymentView> {
@@ -53,14 +23,8 @@ impl CardHandle {
             ("network", &network),
         ];
         let call = Call::new(self, PaymentKind::Pay, options, &arguments)?;
-        self.place(Order {
-            call,
-            network,
-            to: request.to,
-            amount: request.amount,
-            calls: Vec::new(),
-        })
-        .await
+        let Pay { to, amount, .. } = request;
+        self.send(call, Transfer { network, to, amount, calls: Vec::new() }).await
     }
 
     /// Runs up to five contract calls, all or none.
@@ -85,16 +49,16 @@ impl CardHandle {
             calls[calls.len() - 1].decoded.target,
             calls::approved_usdc(&calls, self.engine.link(&network)?.network.usdc),
         );
-        let order = Order { call, network, to, amount, calls };
-        if order.call.dry_run { self.simulate(order).await } else { self.place(order).await }
+        let order = Transfer { network, to, amount, calls };
+        if call.dry_run { self.simulate(call, order).await } else { self.send(call, order).await }
     }
 
     /// A dry run of contract calls also asks the chain whether they would work.
-    async fn simulate(&self, order: Order) -> Result<PaymentView> {
+    async fn simulate(&self, call: Call, order: Transfer) -> Result<PaymentView> {
         let (engine, link) = (&self.engine, self.engine.link(&order.network)?);
         let (mut view, plan) = engine.store.read(|db| {
-            let case = order.call.open_case(db, engine)?;
-            let (payment, cost) = order.draft(&case)?;
+            let case = call.open_case(db, engine)?;
+            let (payment, cost) = order.draft(&call, &case)?;
             let view = answer::quote(&case, &payment, cost, case.judge(&payment, cost)?);
             let plan = (view.status == Status::Quote)
                 .then(|| transfer::plan(&case, &payment, &case.grant(&payment)?));
@@ -117,47 +81,13 @@ impl CardHandle {
         Ok(link.name().to_owned())
     }
 
-    async fn place(&self, order: Order) -> Result<PaymentView> {
-        let order = Arc::new(order);
-        let outcome = self.with_fresh_funds(|| async {
-            // A refusal needs no write, so it does not queue behind other payments' commits.
-            match self.engine.store.read(|db| order.judge(db, &self.engine).map(Result::err))? {
-                Some(outcome) => Ok(outcome),
-                None => {
-                    let order = Arc::clone(&order);
-                    self.engine.write(move |tx, engine| order.book(tx, engine)).await
-                }
-            }
-        });
-        self.conclude(&order.call, outcome.await?).await
-    }
-
-    /// Tries again after reading the chain, as funds may have come since the last poll.
-    pub(super) async fn with_fresh_funds<F: Future<Output = Result<Outcome>>>(
-        &self,
-        attempt: impl Fn() -> F,
-    ) -> Result<Outcome> {
-        match attempt().await? {
-            Outcome::Answer(view) if view.code == Some(Code::InsufficientFunds) => {
-                let link = self.engine.link(view.network.as_deref().unwrap_or_default())?;
-                reconcile::freshen(&self.engine, link, FUNDS_AGE, FUNDS_PATIENCE).await;
-                attempt().await
-            }
-            outcome => Ok(outcome),
-        }
-    }
-
-    pub(super) async fn conclude(&self, call: &Call, outcome: Outcome) -> Result<PaymentView> {
-        match outcome {
-            Outcome::Answer(view) => Ok(*view),
-            Outcome::Attend(attendance) => answer::to_call(&self.engine, call, attendance).await,
-        }
+    async fn send(&self, call: Call, transfer: Transfer) -> Result<PaymentView> {
+        self.place(call, move |call, case| transfer.draft(call, case)).await
     }
 }
 
 /// What goes straight from the account.
-struct Order {
-    call: Call,
+struct Transfer {
     network: String,
     to: Addr,
     amount: Usdc,
@@ -165,47 +95,11 @@ struct Order {
     calls: Vec<calls::Call>,
 }
 
-type Judged<'a> = Result<(Case<'a>, Payment, Cost), Outcome>;
-
-impl Order {
-    fn draft(&self, case: &Case<'_>) -> Result<(Payment, Cost)> {
-        let mut payment = self.call.draft(case, &self.network)?;
+impl Transfer {
+    fn draft(&self, call: &Call, case: &Case<'_>) -> Result<(Payment, Cost)> {
+        let mut payment = call.draft(case, &self.network)?;
         (payment.to, payment.amount) = (Some(self.to), self.amount);
         (payment.detail.rail, payment.detail.calls) = (Some(Rail::Transfer), self.calls.clone());
         Ok((payment, Cost::direct(self.amount, case.engine.link(&self.network)?.expected_fee())))
-    }
-
-    fn judge<'a>(&self, db: &'a Connection, engine: &'a Engine) -> Result<Judged<'a>> {
-        let case = self.call.open_case(db, engine)?;
-        if let Some(attendance) = self.call.earlier(&case, false)? {
-            return Ok(Err(Outcome::Attend(attendance)));
-        }
-        let (payment, cost) = self.draft(&case)?;
-        Ok(
-            match Outcome::unless_booked(
-                &self.call,
-                &case,
-                &payment,
-                cost,
-                case.judge(&payment, cost)?,
-            ) {
-                Some(outcome) => Err(outcome),
-                None => Ok((case, payment, cost)),
-            },
-        )
-    }
-
-    /// Checks the card and all its ancestors and writes the hold, in one transaction.
-    fn book(&self, tx: &Tx<'_>, engine: &Arc<Engine>) -> Result<Outcome> {
-        let (case, mut payment, cost) = match self.judge(tx, engine)? {
-            Ok(judged) => judged,
-            Err(outcome) => return Ok(outcome),
-        };
-        if rails::admit(tx, engine, &case, &mut payment, cost)? {
-            let legs = transfer::legs(&case, &payment, &case.grant(&payment)?, cost.fee)?;
-            books::reserve(tx, &mut payment, legs, case.now)?;
-            rails::drive(tx, engine, &payment);
-        }
-        Attendance::of_new(tx, engine, &case, &payment).map(Outcome::Attend)
     }
 }

@@ -1,7 +1,5 @@
 //! The `fiat_pay` and `card_credentials` tools, and the issuer's way in.
 
-use std::sync::Arc;
-
 use purser_core::request::{PayOptions, ShowCard};
 use purser_core::view::PaymentView;
 use purser_core::visa::{Credentials, FiatPay};
@@ -9,15 +7,14 @@ use purser_core::{Code, PaymentKind, Rail, Refusal, Usdc};
 use purser_stripe::Cents;
 use serde_json::Value;
 
-use super::call::{Attendance, Call};
-use super::pay::Outcome;
+use super::call::Call;
 use super::{CardGate, CardHandle, acting_card};
 use crate::case::Case;
 use crate::engine::Engine;
-use crate::store::{Tx, visas};
+use crate::store::visas;
 use crate::visa::booking::{self, MAX_MERCHANT_CHARS};
 use crate::visa::{Purchase, controls, webhook};
-use crate::{Error, Result, books, rails};
+use crate::{Error, Result};
 
 const OPEN_SECS: u64 = 10 * 60;
 /// Stripe's own limit on one authorization.
@@ -51,14 +48,15 @@ impl CardHandle {
             ("amount", &*amount.to_string()),
             ("merchant", merchant.as_deref().unwrap_or_default()),
         ];
-        let call = Arc::new(Call::new(self, PaymentKind::Visa, options, &arguments)?);
-        let purchase = Purchase { merchant, asked: amount, ..Purchase::default() };
-        let outcome = self.with_fresh_funds(|| {
-            let (call, purchase) = (Arc::clone(&call), purchase.clone());
-            self.engine.write(move |tx, engine| book(tx, engine, &call, purchase))
+        let call = Call::new(self, PaymentKind::Visa, options, &arguments)?;
+        let purchase = Box::new(Purchase { merchant, asked: amount, ..Purchase::default() });
+        let placed = self.place(call, move |call, case| {
+            let mut payment = call.draft(case, booking::network(case))?;
+            (payment.amount, payment.detail.rail) = (amount, Some(Rail::Visa));
+            payment.detail.visa = Some(purchase.clone());
+            booking::cost(case, &payment).map(|cost| (payment, cost))
         });
-        let view = self.conclude(&call, outcome.await?).await?;
-        Ok(PaymentView { simulated: Some(true), ..view })
+        Ok(PaymentView { simulated: Some(true), ..placed.await? })
     }
 
     /// Shows the Visa, and lets shops charge it for ten minutes.
@@ -96,28 +94,6 @@ impl CardHandle {
             message: advice(engine),
         })
     }
-}
-
-fn book(tx: &Tx<'_>, engine: &Arc<Engine>, call: &Call, purchase: Purchase) -> Result<Outcome> {
-    let case = call.open_case(tx, engine)?;
-    if let Some(attendance) = call.earlier(&case, false)? {
-        return Ok(Outcome::Attend(attendance));
-    }
-    let mut payment = call.draft(&case, booking::network(&case))?;
-    (payment.amount, payment.detail.rail) = (purchase.asked, Some(Rail::Visa));
-    payment.detail.visa = Some(Box::new(purchase));
-    let cost = booking::cost(&case, &payment)?;
-    if let Some(outcome) =
-        Outcome::unless_booked(call, &case, &payment, cost, case.judge(&payment, cost)?)
-    {
-        return Ok(outcome);
-    }
-    if rails::admit(tx, engine, &case, &mut payment, cost)? {
-        let legs = case.direct_legs(&payment, &case.grant(&payment)?, cost.fee)?;
-        books::reserve(tx, &mut payment, legs, case.now)?;
-        rails::drive(tx, engine, &payment);
-    }
-    Attendance::of_new(tx, engine, &case, &payment).map(Outcome::Attend)
 }
 
 fn advice(engine: &Engine) -> String {

@@ -4,6 +4,7 @@ pub(crate) mod archive;
 mod cipher;
 mod keychain;
 mod owner;
+pub(crate) mod token;
 
 use std::path::Path;
 

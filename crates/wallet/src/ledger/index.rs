@@ -18,7 +18,7 @@ use crate::Result;
 use crate::engine::Engine;
 use crate::store::cards::CardId;
 use crate::store::payments::{Payment, first_id_at};
-use crate::store::{Named, Query};
+use crate::store::{Named, Query, in_snapshot};
 
 const FILE: &str = "ledger-index.sqlite";
 const SCHEMA: &str = include_str!("index.sql");
@@ -60,7 +60,9 @@ impl Index {
         // After an error the slot stays empty, so the file is opened and checked again.
         let mut index = slot.take().map_or_else(|| open(engine), Ok)?;
         let batch = index.transaction()?;
-        let is_behind = engine.store.read(|ledger| step(ledger, &batch, engine.now()))?;
+        let is_behind = engine
+            .store
+            .read_aside(|db| in_snapshot(db, |ledger| step(ledger, &batch, engine.now())))?;
         batch.commit()?;
         let value = read(&index)?;
         *slot = Some(index);

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use purser_core::ledger::{LedgerCommand, Step};
 use purser_core::view::PaymentView;
-use purser_core::{DAY_SECS, PaymentId, Refusal};
+use purser_core::{DAY_SECS, PaymentId};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -63,12 +63,11 @@ async fn read<T: Serialize>(
     view: impl FnOnce(&Connection, &Engine) -> Result<T> + Send + 'static,
 ) -> Result<Value> {
     let engine = Arc::clone(engine);
-    crate::blocking(move || Ok(json!(engine.store.read_once(|db| view(db, &engine))?))).await
+    crate::blocking(move || Ok(json!(engine.store.read_aside(|db| view(db, &engine))?))).await
 }
 
 fn steps(db: &Connection, id: PaymentId) -> Result<Vec<Step>> {
-    let payment = Payment::find(db, id)?
-        .ok_or_else(|| Refusal::invalid("payment_id", "is not in the ledger"))?;
+    let payment = Payment::named(db, id)?;
     Ok(payment.detail.steps.into_iter().map(|(state, at)| Step { state, at }).collect())
 }
 

@@ -67,10 +67,6 @@ pub(super) fn detail(db: &Connection, engine: &Engine, card: &str) -> Result<Car
     })
 }
 
-pub(super) fn freeze(tx: &Tx<'_>, card: Card) -> Result<()> {
-    Card { status: card.status.max(CardStatus::Frozen), ..card }.save(tx)
-}
-
 pub(super) fn set_frozen(
     tx: &Tx<'_>,
     engine: &Engine,
@@ -80,7 +76,7 @@ pub(super) fn set_frozen(
     let card = find(tx, card)?;
     let id = card.id;
     if frozen {
-        freeze(tx, card)?;
+        card.freeze(tx)?;
     } else {
         check_not_ended(&card)?;
         Card { status: CardStatus::Active, ..card }.save(tx)?;
@@ -89,7 +85,7 @@ pub(super) fn set_frozen(
 }
 
 pub(super) fn freeze_all(tx: &Tx<'_>) -> Result<()> {
-    Card::roots(tx)?.into_iter().try_for_each(|card| freeze(tx, card))
+    Card::roots(tx)?.into_iter().try_for_each(|card| card.freeze(tx))
 }
 
 pub(super) fn rotate(tx: &Tx<'_>, engine: &Engine, card: &str) -> Result<CardAccess> {

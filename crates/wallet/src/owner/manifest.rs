@@ -6,9 +6,9 @@ use purser_core::{Code, Usdc};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use crate::chores::revocation::Snapshot;
 use crate::engine::Engine;
 use crate::keys::OwnerKey;
+use crate::snapshot::Snapshot;
 use crate::store::Tx;
 use crate::store::grants::{Grant, GrantId, GrantState, Role};
 use crate::store::settings::{Allowance, Setting};

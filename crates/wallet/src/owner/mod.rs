@@ -34,10 +34,10 @@ pub(crate) use self::desk::Desk;
 use crate::approvals::{self, Yes};
 use crate::card::CardHandle;
 use crate::engine::Engine;
-use crate::store::Tx;
 use crate::store::contents::Content;
 use crate::store::payments::{Funding, Payment};
 use crate::store::settings::Setting;
+use crate::store::{Tx, in_snapshot};
 use crate::{Error, Result, views};
 
 #[derive(Clone)]
@@ -187,7 +187,8 @@ impl Owner {
         view: impl FnOnce(&Connection, &Engine) -> Result<T> + Send + 'static,
     ) -> Result<Value> {
         let engine = Arc::clone(&self.0);
-        crate::blocking(move || reply(engine.store.read(|db| view(db, &engine))?)).await
+        let view = move || engine.store.read_aside(|db| in_snapshot(db, |db| view(db, &engine)));
+        crate::blocking(move || reply(view()?)).await
     }
 
     async fn write<T: Serialize + Send + 'static>(
@@ -210,9 +211,7 @@ impl Owner {
         // The freeze holds even if the request has just lapsed or been answered elsewhere.
         let frozen = self.0.write(move |tx, _| {
             match Payment::find(tx, id)?.and_then(|payment| payment.card) {
-                Some(card) if freeze => {
-                    cards::freeze(tx, crate::store::cards::Card::load(tx, card)?)
-                }
+                Some(card) if freeze => crate::store::cards::Card::load(tx, card)?.freeze(tx),
                 _ => Ok(()),
             }
         });
@@ -262,8 +261,7 @@ fn reply(view: impl Serialize) -> Result<Value> {
 }
 
 fn payment(db: &Connection, engine: &Engine, id: PaymentId, offset: u64) -> Result<PaymentView> {
-    let row = Payment::find(db, id)?
-        .ok_or_else(|| Refusal::invalid("payment_id", "is not in the ledger"))?;
+    let row = Payment::named(db, id)?;
     let mut view = views::payment(db, row)?;
     views::link_to_explorer(engine, &mut view);
     Content::find(db, id)?

@@ -9,8 +9,8 @@ use purser_core::{Secret, Usdc, words};
 
 use super::manifest::Manifest;
 use super::{confirm, desk, propose};
-use crate::chores::revocation::Snapshot;
 use crate::engine::Engine;
+use crate::snapshot::Snapshot;
 use crate::store::floats::{Float, FloatState};
 use crate::store::tallies::{self, Sign};
 use crate::{Error, Result, blocking, reconcile};

@@ -14,7 +14,7 @@ use crate::store::floats::{Float, FloatState, Level};
 use crate::store::grants::Grant;
 use crate::store::payments::{Leg, Part, Payment};
 use crate::store::settings::{AllowanceKey, Setting};
-use crate::{Error, Result, books, risk};
+use crate::{Error, Result, risk};
 
 /// A float that ran low within the hour is filled to this many times its last size.
 const GROWTH: u64 = 8;
@@ -140,7 +140,6 @@ fn last_top_up(tx: &Tx<'_>, float: &Float) -> Result<Option<Payment>> {
 struct TopUp<'a> {
     case: Case<'a>,
     payment: Payment,
-    grant: Grant,
     float: Float,
 }
 
@@ -189,7 +188,7 @@ impl<'a> TopUp<'a> {
         // Beyond what is wanted now, it takes only what the card can still spend and the chain will give.
         let useful = fill.min(level.wanted + (budget - payment.fee)) - level.idle;
         payment.detail.moved = Some(useful.min(funds - payment.fee).max(level.wanted - level.idle));
-        Ok(Self { case, payment, grant, float })
+        Ok(Self { case, payment, float })
     }
 
     fn amount(&self) -> Usdc {
@@ -201,12 +200,10 @@ impl<'a> TopUp<'a> {
     }
 
     fn start(self, tx: &Tx<'_>, engine: &Arc<Engine>) -> Result<PaymentId> {
-        let Self { case, mut payment, grant, float } = self;
-        let legs = top_up_legs(&case, &payment, &grant, payment.fee)?;
-        books::reserve(tx, &mut payment, legs, case.now)?;
+        let Self { case, mut payment, float } = self;
+        super::launch(tx, engine, &case, &mut payment)?;
         payment.file_under(tx, case.family.ids())?;
         Float { top_up: Some(payment.id), ..float }.save(tx)?;
-        super::drive(tx, engine, &payment);
         Ok(payment.id)
     }
 }

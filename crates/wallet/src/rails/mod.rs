@@ -20,8 +20,19 @@ use crate::store::Tx;
 use crate::store::payments::Payment;
 use crate::{Error, Result, approvals, books};
 
+/// Holds what an admitted payment takes from the account, and carries it on once `tx` is on disk.
+pub(crate) fn launch(
+    tx: &Tx<'_>,
+    engine: &Arc<Engine>,
+    case: &Case<'_>,
+    payment: &mut Payment,
+) -> Result<()> {
+    let legs = transfer::legs(case, payment, &case.grant(payment)?, payment.fee)?;
+    books::reserve(tx, payment, legs, case.now).map(|()| drive(tx, engine, payment))
+}
+
 /// Carries a reserved payment on once `tx` is on disk, whether or not its caller still waits.
-pub(crate) fn drive(tx: &Tx<'_>, engine: &Arc<Engine>, payment: &Payment) {
+fn drive(tx: &Tx<'_>, engine: &Arc<Engine>, payment: &Payment) {
     let (shared, id) = (Arc::clone(engine), payment.id);
     match payment.kind {
         PaymentKind::Fetch => carry(tx, engine, id, Box::pin(fetch::resume(shared, id))),

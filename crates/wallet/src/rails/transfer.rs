@@ -34,7 +34,7 @@ pub(super) async fn run(engine: Arc<Engine>, id: PaymentId) -> Result<()> {
         }
     };
     // The card may have been frozen, and the fee may have risen, while the relayer was asked.
-    let cleared = engine.write(move |tx, engine| {
+    let cleared = engine.write_step(move |tx, engine| {
         let Some(mut payment) = reserved(tx, id)? else { return Ok(None) };
         books::release(tx, &mut payment)?;
         let case = Case::of(tx, engine, &payment)?;
@@ -43,13 +43,11 @@ pub(super) async fn run(engine: Arc<Engine>, id: PaymentId) -> Result<()> {
             return Ok(None);
         }
         let (priced, grant) = (priced.ok_or(Error::FeeTooHigh(fee))?, case.grant(&payment)?);
-        let legs = legs(&case, &payment, &grant, fee)?;
         if grant.id != grant_id {
             // An edit replaced the delegation that these leaves hang from.
-            books::reserve(tx, &mut payment, legs, case.now)?;
-            super::drive(tx, engine, &payment);
-            return Ok(None);
+            return super::launch(tx, engine, &case, &mut payment).map(|()| None);
         }
+        let legs = legs(&case, &payment, &grant, fee)?;
         let proofs = execute::with_trade_proof(&payment, priced.proofs());
         books::mark_sent(tx, engine, &mut payment, legs.into_iter().zip(proofs), priced.deadline)?;
         Ok(Some(priced))
@@ -80,7 +78,7 @@ pub(crate) fn plan(case: &Case<'_>, payment: &Payment, grant: &Grant) -> Result<
 }
 
 /// The fee comes last.
-pub(crate) fn legs(
+pub(super) fn legs(
     case: &Case<'_>,
     payment: &Payment,
     grant: &Grant,

@@ -2,13 +2,14 @@ use purser_chain::B256;
 use purser_core::decide::CardStatus;
 use purser_core::{Secret, Terms, UnixTime, Usdc};
 use rusqlite::{Connection, Row, params};
-use sha2::{Digest, Sha256};
 
+use super::parsed_terms::ParsedTerms;
 use super::payments::Funding;
 use super::sql::Columns;
 use super::tallies::{Tally, TallyId};
 use super::{Json, Named, Query, Tx};
 use crate::keys::Vault;
+use crate::keys::token::{hash, random_token};
 use crate::{Error, Result};
 
 /// A card's row id, which is also its tally's.
@@ -86,7 +87,7 @@ impl Card {
             parent: row.get(2)?,
             root: row.get(3)?,
             name: row.get(4)?,
-            terms: row.json(5)?,
+            terms: row.get::<_, ParsedTerms>(5)?.0,
             status: row.named(6)?,
             anchor: row.get(7)?,
             created_at: row.get(8)?,
@@ -98,6 +99,11 @@ impl Card {
 
     pub fn is_ended(&self) -> bool {
         self.status >= CardStatus::Expired
+    }
+
+    /// A card that has ended stays so.
+    pub fn freeze(self, tx: &Tx<'_>) -> Result<()> {
+        Self { status: self.status.max(CardStatus::Frozen), ..self }.save(tx)
     }
 
     pub fn save(&self, tx: &Tx<'_>) -> Result<()> {
@@ -222,15 +228,12 @@ pub(crate) fn holds_cap(db: &Connection, id: CardId) -> Result<bool> {
 }
 
 pub(crate) fn id_for_token(db: &Connection, token: &str) -> Result<Option<CardId>> {
-    db.maybe("SELECT id FROM cards WHERE token_hash = ?", [&Sha256::digest(token)[..]], |row| {
-        row.get(0)
-    })
+    db.maybe("SELECT id FROM cards WHERE token_hash = ?", [hash(token)], |row| row.get(0))
 }
 
 /// Gives the card a new token, which ends the old one.
 pub(crate) fn replace_token(tx: &Tx<'_>, vault: &Vault, id: CardId) -> Result<()> {
-    let token = Secret::from(format!("{TOKEN_PREFIX}{}", alloy::hex::encode(B256::random())));
-    set_token(tx, vault, id, &token)
+    set_token(tx, vault, id, &random_token(TOKEN_PREFIX))
 }
 
 /// A card that had `token` before gets a new one.
@@ -238,11 +241,11 @@ pub(crate) fn set_token(tx: &Tx<'_>, vault: &Vault, id: CardId, token: &Secret) 
     if let Some(holder) = id_for_token(tx, token.expose())? {
         replace_token(tx, vault, holder)?;
     }
-    let hash = Sha256::digest(token.expose());
+
     let sealed = vault.seal(token.expose().as_bytes());
     tx.run(
         "UPDATE cards SET token_hash = ?, sealed_token = ? WHERE id = ?",
-        (&hash[..], sealed, id),
+        (hash(token.expose()), sealed, id),
     )
     .map(drop)
 }

@@ -7,8 +7,10 @@ pub(crate) mod contacts;
 pub(crate) mod contents;
 pub(crate) mod floats;
 pub(crate) mod grants;
+mod parsed_terms;
 pub(crate) mod payments;
 pub(crate) mod phone_requests;
+mod queue;
 mod schema;
 pub(crate) mod sealed;
 pub(crate) mod sellers;
@@ -19,17 +21,18 @@ pub(crate) mod visas;
 mod writer;
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use purser_core::PaymentId;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 
+use self::queue::Queue;
 pub(crate) use self::sql::{Json, Named, Query};
 pub(crate) use self::writer::Tx;
-use self::writer::{Job, Urgency, Writer};
+use self::writer::{Commit, Listeners, Write, Writer};
 use crate::{Error, OpenError, Result};
 
 pub(crate) const DATABASE: &str = "wallet.sqlite";
@@ -37,37 +40,69 @@ const CACHED_STATEMENTS: usize = 128;
 
 pub(crate) struct Store {
     path: PathBuf,
-    jobs: mpsc::Sender<Job>,
+    writing: Arc<Writing>,
+    /// Closes when the writer's thread has ended.
+    running: watch::Receiver<()>,
     readers: Mutex<Vec<Connection>>,
-    changes: watch::Sender<()>,
+}
+
+struct Writing {
+    /// `None` once it is closed.
+    writer: Mutex<Option<Writer>>,
+    queue: Queue,
+    listeners: Listeners,
+}
+
+impl Writing {
+    fn run(&self) {
+        while self.queue.wait() {
+            let news = self.writer.lock().as_mut().map(|writer| {
+                let (commit, writes) = self.queue.batch();
+                writer.commit(commit, writes)
+            });
+            news.unwrap_or_default().tell(&self.listeners);
+        }
+        self.writer.lock().take();
+    }
 }
 
 impl Store {
     pub fn open(
         path: &Path,
-        on_payment_change: impl Fn(PaymentId) + Send + 'static,
+        on_payment_change: impl Fn(PaymentId) + Send + Sync + 'static,
     ) -> Result<Self, OpenError> {
         let mut db = connect(path, OpenFlags::default()).map_err(Error::from)?;
         schema::migrate(&mut db)?;
-        let (jobs, queue) = mpsc::channel();
-        let changes = watch::Sender::new(());
-        let writer = Writer::new(db, queue, changes.clone(), Box::new(on_payment_change));
-        std::thread::Builder::new().name("store".to_owned()).spawn(|| writer.run())?;
-        Ok(Self { path: path.to_owned(), jobs, readers: Mutex::default(), changes })
+        let (changes, on_payment_change) = (watch::Sender::new(()), Box::new(on_payment_change));
+        let writing = Arc::new(Writing {
+            writer: Mutex::new(Some(Writer::new(db))),
+            queue: Queue::default(),
+            listeners: Listeners { changes, on_payment_change },
+        });
+        let (shared, (alive, running)) = (Arc::clone(&writing), watch::channel(()));
+        std::thread::Builder::new().name("store".to_owned()).spawn(move || {
+            shared.run();
+            drop(alive);
+        })?;
+        Ok(Self { path: path.to_owned(), writing, running, readers: Mutex::default() })
     }
 
     /// Reads one snapshot on the calling thread, so it is for indexed look-ups only.
     pub fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.read_once(|db| {
-            db.run("BEGIN", ())?;
-            let result = read(db);
-            db.run("COMMIT", ())?;
-            result
-        })
+        self.read_once(|db| in_snapshot(db, read))
     }
 
-    /// For a single statement, which is a snapshot by itself.
+    /// For a single statement, which is a snapshot by itself. It borrows the writer's connection
+    /// while that is free, as every commit empties the page cache of the others.
     pub fn read_once<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        if let Some(Some(writer)) = self.writing.writer.try_lock().as_deref() {
+            return read(&writer.db);
+        }
+        self.read_aside(read)
+    }
+
+    /// For a long read, which must not keep the writer waiting.
+    pub fn read_aside<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let pooled = self.readers.lock().pop();
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let db = pooled.map_or_else(|| connect(&self.path, flags), Ok)?;
@@ -84,58 +119,104 @@ impl Store {
         T: Send + 'static,
         W: FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
     {
-        self.queue(write, Urgency::Durable)
+        let (write, outcome) = Write::new(write);
+        self.writing.queue.push(write, Commit::Synced);
+        outcome
+    }
+
+    /// [`Self::write`], for a short one that no other is likely to share a commit with.
+    pub async fn write_lone<T: Send + 'static>(
+        &self,
+        write: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.write_here(Commit::Synced, write).await
     }
 
     /// For what is to be seen at once but guards no money. It survives the process as soon as it is
     /// reported, and a power cut once the next commit is on disk.
-    pub fn write_unsynced<T, W>(&self, write: W) -> impl Future<Output = Result<T>> + use<T, W>
-    where
-        T: Send + 'static,
-        W: FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
-    {
-        self.queue(write, Urgency::Unsynced)
+    pub async fn write_unsynced<T: Send + 'static>(
+        &self,
+        write: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.write_here(Commit::Unsynced, write).await
     }
 
-    /// For a write that is safe to lose in a crash. `write`'s value is dropped after the commit.
+    /// Commits on the calling thread where that takes less than waking the writer's.
+    async fn write_here<T: Send + 'static>(
+        &self,
+        commit: Commit,
+        write: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (write, outcome) = Write::new(write);
+        let Writing { writer, queue, listeners } = &*self.writing;
+        let news = match writer.try_lock().as_deref_mut() {
+            Some(Some(writer)) if writer.is_quick(commit) && queue.is_clear() => {
+                Some(writer.commit(commit, [write]))
+            }
+            _ => {
+                queue.push(write, commit);
+                None
+            }
+        };
+        news.unwrap_or_default().tell(listeners);
+        outcome.await
+    }
+
+    /// For a write that is safe to lose in a crash, and that later ones may overtake. `write`'s
+    /// value is dropped after the commit.
     pub fn write_soon<T: Send + 'static>(
         &self,
         write: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
     ) {
-        drop(self.queue(write, Urgency::Lazy));
+        self.writing.queue.push_lazy(Write::new(write).0);
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {
-        self.changes.subscribe()
+        self.writing.listeners.changes.subscribe()
     }
 
     /// For a change that is not stored.
     pub fn announce_change(&self) {
-        self.changes.send_replace(());
+        self.writing.listeners.changes.send_replace(());
+    }
+
+    /// Keeps what is wrong for the owner to see, and announces it if it is news.
+    pub fn show_problem(&self, shown: &mut Option<String>, problem: Option<String>) {
+        if *shown != problem {
+            *shown = problem;
+            self.announce_change();
+        }
     }
 
     /// Finishes the queued writes and refuses later ones.
     pub async fn close(&self) {
         self.readers.lock().clear();
-        let (done, stopped) = oneshot::channel();
-        if self.jobs.send(Job::Stop(done)).is_ok() {
-            let _ = stopped.await;
-        }
+        self.writing.queue.close();
+        let _ = self.running.clone().changed().await;
     }
+}
 
-    fn queue<T, W>(&self, write: W, urgency: Urgency) -> impl Future<Output = Result<T>> + use<T, W>
-    where
-        T: Send + 'static,
-        W: FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
-    {
-        let (job, outcome) = Job::write(write, urgency);
-        let _ = self.jobs.send(job);
-        async {
-            outcome
-                .await
-                .unwrap_or_else(|_| Err(Error::NotSaved("the wallet is closing".to_owned())))
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.writing.queue.close();
+    }
+}
+
+/// Has all the statements of `read` see one state of the database.
+pub(crate) fn in_snapshot<T>(
+    db: &Connection,
+    read: impl FnOnce(&Connection) -> Result<T>,
+) -> Result<T> {
+    /// Ends it after a panic too, as the writer may be the next to use the connection.
+    struct Snapshot<'a>(&'a Connection);
+    impl Drop for Snapshot<'_> {
+        fn drop(&mut self) {
+            let _ = self.0.run("COMMIT", ());
         }
     }
+    db.run("BEGIN", ())?;
+    let snapshot = Snapshot(db);
+    read(snapshot.0)
 }
 
 /// Every key that the database holds, sealed with the storage key.
@@ -153,7 +234,9 @@ pub(crate) fn sealed_keys(db: &Connection) -> Result<Vec<Vec<u8>>> {
 }
 
 fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
-    let db = Connection::open_with_flags(path, flags)?;
+    // One process owns the file, so it takes one lock for good and not two for each read.
+    let vfs = if cfg!(unix) { "unix-excl" } else { "win32" };
+    let db = Connection::open_with_flags_and_vfs(path, flags, vfs)?;
     db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     // Otherwise a statement with a bound LIMIT is parsed and planned anew on every run.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;

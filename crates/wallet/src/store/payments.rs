@@ -289,6 +289,12 @@ impl Payment {
         db.maybe(select!("WHERE id = ?"), [id.0], Self::read)
     }
 
+    /// For an id that the owner gave.
+    pub fn named(db: &Connection, id: PaymentId) -> Result<Self> {
+        Ok(Self::find(db, id)?
+            .ok_or_else(|| Refusal::invalid("payment_id", "is not in the ledger"))?)
+    }
+
     /// Oldest first.
     pub fn in_state(db: &Connection, state: PaymentState) -> Result<Vec<Self>> {
         db.all(select!("WHERE state = ? ORDER BY id"), [Named(state)], Self::read)

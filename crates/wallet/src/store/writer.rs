@@ -1,10 +1,8 @@
-//! The one thread that writes. Writes that arrive together share a commit.
+//! The one connection that writes. Writes that arrive together share a commit.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use purser_core::PaymentId;
@@ -14,9 +12,8 @@ use tokio::sync::{oneshot, watch};
 use super::Query;
 use crate::{Error, Result};
 
-const MAX_WRITES_PER_COMMIT: usize = 256;
-/// How long a write that nobody waits for may wait to share another's commit.
-const LAZY_DELAY: Duration = Duration::from_millis(20);
+/// An async thread may wait this long for the disk, as other work often takes it as long.
+const QUICK_SYNC: Duration = Duration::from_millis(1);
 
 /// One write's view of the open transaction. An error undoes that write alone.
 pub(crate) struct Tx<'a> {
@@ -25,7 +22,7 @@ pub(crate) struct Tx<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Effects {
+struct Effects {
     changed_payments: Vec<PaymentId>,
     hooks: Vec<Box<dyn FnOnce()>>,
 }
@@ -50,28 +47,19 @@ impl Deref for Tx<'_> {
 
 /// Tells a write's caller how the commit went.
 type Reply = Box<dyn FnOnce(Result<(), &str>)>;
-type Write = Box<dyn FnOnce(&Connection) -> (Effects, Reply) + Send>;
+type Run = Box<dyn FnOnce(&Connection) -> (Effects, Reply) + Send>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Urgency {
-    Durable,
-    Unsynced,
-    /// Durable, but in no hurry.
-    Lazy,
-}
+pub(super) struct Write(Run);
 
-pub(super) enum Job {
-    Write(Write, Urgency),
-    Stop(oneshot::Sender<()>),
-}
-
-impl Job {
-    pub fn write<T: Send + 'static>(
-        write: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
-        urgency: Urgency,
-    ) -> (Self, oneshot::Receiver<Result<T>>) {
+impl Write {
+    /// With its outcome, which comes after the commit.
+    pub fn new<T, W>(write: W) -> (Self, impl Future<Output = Result<T>> + use<T, W>)
+    where
+        T: Send + 'static,
+        W: FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
+    {
         let (caller, outcome) = oneshot::channel();
-        let run: Write = Box::new(move |db| {
+        let run: Run = Box::new(move |db| {
             let tx = Tx { db, effects: RefCell::default() };
             let result = in_savepoint(&tx, write);
             let effects = if result.is_ok() { tx.effects.into_inner() } else { Effects::default() };
@@ -81,8 +69,16 @@ impl Job {
             });
             (effects, reply)
         });
-        (Self::Write(run, urgency), outcome)
+        let closing = |_| Err(Error::NotSaved("the wallet is closing".to_owned()));
+        (Self(run), async move { outcome.await.unwrap_or_else(closing) })
     }
+}
+
+/// Whether a commit waits for the disk.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Commit {
+    Synced,
+    Unsynced,
 }
 
 fn in_savepoint<T>(tx: &Tx<'_>, write: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
@@ -103,114 +99,90 @@ fn in_savepoint<T>(tx: &Tx<'_>, write: impl FnOnce(&Tx<'_>) -> Result<T>) -> Res
 }
 
 pub(super) struct Writer {
-    db: Connection,
-    queue: mpsc::Receiver<Job>,
-    changes: watch::Sender<()>,
-    on_payment_change: Box<dyn Fn(PaymentId) + Send>,
-    /// Whether the connection is set to wait for the disk at each commit.
-    syncs: bool,
+    pub db: Connection,
+    /// What the connection is set to.
+    commits: Commit,
+    last_sync: Duration,
+}
+
+/// What a commit has to tell. That waits until the connection is free, as whoever hears reads next.
+#[must_use]
+#[derive(Default)]
+pub(super) struct News {
+    has_changed: bool,
+    writes: Vec<(Effects, Reply, Result<(), String>)>,
+}
+
+pub(super) struct Listeners {
+    pub changes: watch::Sender<()>,
+    pub on_payment_change: Box<dyn Fn(PaymentId) + Send + Sync>,
 }
 
 impl Writer {
     /// `db` is set to `synchronous = FULL`.
-    pub fn new(
-        db: Connection,
-        queue: mpsc::Receiver<Job>,
-        changes: watch::Sender<()>,
-        on_payment_change: Box<dyn Fn(PaymentId) + Send>,
-    ) -> Self {
-        Self { db, queue, changes, on_payment_change, syncs: true }
+    pub fn new(db: Connection) -> Self {
+        Self { db, commits: Commit::Synced, last_sync: Duration::MAX }
     }
 
-    pub fn run(mut self) {
-        while let Ok(first) = self.queue.recv() {
-            let mut next = Some(first);
-            while let Some(job) = next {
-                next = match job {
-                    Job::Write(write, urgency) => self.commit_batch(write, urgency),
-                    Job::Stop(done) => {
-                        drop(self);
-                        let _ = done.send(());
-                        return;
-                    }
-                };
-            }
-        }
+    pub fn is_quick(&self, commit: Commit) -> bool {
+        commit == Commit::Unsynced || self.last_sync < QUICK_SYNC
     }
 
-    /// Gives the job that could not join the batch, if one ended it.
-    fn commit_batch(&mut self, first: Write, urgency: Urgency) -> Option<Job> {
-        // Under load, whatever is queued decides together, so that there is one commit and not two.
-        let mut waiting: VecDeque<Job> =
-            self.queue.try_iter().take(MAX_WRITES_PER_COMMIT).collect();
-        let needs_disk = |job: &Job| !matches!(job, Job::Write(_, Urgency::Unsynced));
-        let syncs = urgency != Urgency::Unsynced || waiting.iter().any(needs_disk);
-        let mut failure = self.set_syncs(syncs).err();
-        waiting.push_front(Job::Write(first, urgency));
-
-        let changes_before = self.db.total_changes();
-        let mut linger_until = Some(Instant::now() + LAZY_DELAY);
-        let (mut batch, mut left_over) = (Vec::new(), None);
-        while let Some(job) =
-            waiting.pop_front().or_else(|| self.another(batch.len(), linger_until))
-        {
-            match job {
-                Job::Write(run, urgency) if syncs || urgency == Urgency::Unsynced => {
-                    batch.push(run(&self.db));
-                    linger_until = linger_until.filter(|_| urgency == Urgency::Lazy);
-                    // A full disk can make SQLite roll the whole transaction back.
-                    if self.db.is_autocommit() {
-                        self.finish(
-                            std::mem::take(&mut batch),
-                            Err("the transaction was rolled back".to_owned()),
-                        );
-                    }
-                }
-                other => {
-                    left_over = Some(other);
-                    break;
-                }
+    pub fn commit(&mut self, commit: Commit, writes: impl IntoIterator<Item = Write>) -> News {
+        let mut failure = self.set_commits(commit).err();
+        let (changes_before, mut batch, mut news) =
+            (self.db.total_changes(), Vec::new(), News::default());
+        for Write(run) in writes {
+            batch.push(run(&self.db));
+            // A full disk can make SQLite roll the whole transaction back.
+            if self.db.is_autocommit() {
+                news.add(&mut batch, &Err("the transaction was rolled back".to_owned()));
             }
         }
+        let started = Instant::now();
         if failure.is_none() && !batch.is_empty() {
             failure = self.db.run("COMMIT", ()).err();
         }
         if failure.is_some() {
             let _ = self.db.run("ROLLBACK", ());
-        } else if self.db.total_changes() != changes_before {
-            self.changes.send_replace(());
         }
-        self.finish(batch, failure.map_or(Ok(()), |error| Err(error.to_string())));
-        left_over
+        // Now, rather than while a hold waits. The next commit tries again if this fails.
+        let _ = self.set_commits(Commit::Synced);
+        news.has_changed = failure.is_none() && self.db.total_changes() != changes_before;
+        if news.has_changed && commit == Commit::Synced {
+            self.last_sync = started.elapsed();
+        }
+        news.add(&mut batch, &failure.map_or(Ok(()), |error| Err(error.to_string())));
+        news
     }
 
-    fn another(&self, batched: usize, linger_until: Option<Instant>) -> Option<Job> {
-        match linger_until {
-            _ if batched >= MAX_WRITES_PER_COMMIT => None,
-            Some(until) => {
-                self.queue.recv_timeout(until.saturating_duration_since(Instant::now())).ok()
-            }
-            None => self.queue.try_recv().ok(),
-        }
-    }
-
-    fn set_syncs(&mut self, syncs: bool) -> Result<()> {
-        if syncs != self.syncs {
-            self.db.execute_batch(if syncs {
-                "PRAGMA synchronous = FULL"
-            } else {
-                "PRAGMA synchronous = NORMAL"
+    /// A checkpoint waits for the disk too, so only synced commits make one.
+    fn set_commits(&mut self, commit: Commit) -> Result<()> {
+        if commit != self.commits {
+            self.db.execute_batch(match commit {
+                Commit::Synced => "PRAGMA wal_autocheckpoint = 1000; PRAGMA synchronous = FULL",
+                Commit::Unsynced => "PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = NORMAL",
             })?;
-            self.syncs = syncs;
+            self.commits = commit;
         }
         Ok(())
     }
+}
 
-    fn finish(&self, batch: Vec<(Effects, Reply)>, commit: Result<(), String>) {
-        for (effects, reply) in batch {
+impl News {
+    fn add(&mut self, batch: &mut Vec<(Effects, Reply)>, commit: &Result<(), String>) {
+        self.writes
+            .extend(batch.drain(..).map(|(effects, reply)| (effects, reply, commit.clone())));
+    }
+
+    pub fn tell(self, listeners: &Listeners) {
+        if self.has_changed {
+            listeners.changes.send_replace(());
+        }
+        for (effects, reply, commit) in self.writes {
             if commit.is_ok() {
                 effects.hooks.into_iter().for_each(|hook| hook());
-                effects.changed_payments.into_iter().for_each(&self.on_payment_change);
+                effects.changed_payments.into_iter().for_each(&listeners.on_payment_change);
             }
             reply(commit.as_ref().map(drop).map_err(String::as_str));
         }

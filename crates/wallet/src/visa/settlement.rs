@@ -17,7 +17,7 @@ use crate::store::cards::Card;
 use crate::store::grants::Grant;
 use crate::store::payments::{Leg, Part, Payment};
 use crate::store::settings::Setting;
-use crate::{Error, Result, books, rails};
+use crate::{Error, Result, rails};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct SettlementAddress(pub Option<Addr>);
@@ -66,21 +66,18 @@ pub(super) fn start(
     (detail.funding, detail.approval) = (purchase.funding, purchase.approval);
 
     let active = case.family.lineage.check_active(case.now).map_err(Error::from);
-    let grant = match active.and_then(|()| case.grant(&transfer)) {
+    match active.and_then(|()| rails::launch(tx, engine, &case, &mut transfer)) {
         Err(Error::Refused(cause)) => {
             if case.family.lineage.status(case.now) == CardStatus::Active {
-                freeze(tx, case.family.card().clone())?;
+                case.family.card().clone().freeze(tx)?;
             }
             let stuck = entry.purchase.stuck.get_or_insert_with(|| stuck(cause));
             entry.payment.detail.problem = Some(stuck.clone());
             return entry.save(tx).map(|()| entry);
         }
-        grant => grant?,
-    };
-    let legs = legs(&case, &transfer, &grant, transfer.fee)?;
-    books::reserve(tx, &mut transfer, legs, case.now)?;
+        launched => launched?,
+    }
     transfer.file_under(tx, case.family.ids())?;
-    rails::drive(tx, engine, &transfer);
     entry.purchase.settlements.push(transfer.id);
     entry.purchase.stuck = None;
     entry.book(tx, engine)
@@ -109,17 +106,13 @@ pub(crate) fn closed(tx: &Tx<'_>, engine: &Arc<Engine>, transfer: &Payment) -> R
         entry.purchase.settlements.retain(|id| *id != transfer.id);
         entry.purchase.stuck =
             Some(stuck(transfer.detail.problem.clone().unwrap_or_else(never_landed)));
-        freeze(tx, Card::load(tx, transfer.card.ok_or(Error::Damaged("payment"))?)?)?;
+        Card::load(tx, transfer.card.ok_or(Error::Damaged("payment"))?)?.freeze(tx)?;
     }
     entry.book(tx, engine).map(drop)
 }
 
 fn settled_by(db: &Connection, transfer: &Payment) -> Result<Entry> {
     Entry::of(Payment::load(db, transfer.detail.settles.ok_or(Error::Damaged("settlement"))?)?)
-}
-
-fn freeze(tx: &Tx<'_>, card: Card) -> Result<()> {
-    Card { status: card.status.max(CardStatus::Frozen), ..card }.save(tx)
 }
 
 fn stuck(cause: Refusal) -> Refusal {

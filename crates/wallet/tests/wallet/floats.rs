@@ -1,4 +1,4 @@
-//! Money that a failed purchase leaves with a payer.
+//! Purchases from a float that go wrong halfway.
 
 use serde_json::{Value, json};
 
@@ -52,4 +52,16 @@ async fn an_approved_purchase_that_a_reorg_undoes_sends_its_money_home() {
     world.skip(1_000).await;
     until("the money", async || world.chain.balance(world.account).await == usdc("99.97")).await;
     world.assert_books().await;
+}
+
+#[tokio::test]
+async fn goods_that_cannot_be_saved_still_reach_the_agent() {
+    let world = World::start().await;
+    let card = world.issue(lifetime("10")).await;
+    let full = "CREATE TRIGGER full BEFORE INSERT ON contents
+                BEGIN SELECT RAISE(ROLLBACK, 'database or disk is full'); END";
+    world.database().execute_batch(full).unwrap();
+    let answer = ask_for_audit(&world, &card, 40).await;
+    has(&answer, json!({ "delivered": true, "http_status": 200 }));
+    assert!(answer["content"].is_string(), "{answer}");
 }

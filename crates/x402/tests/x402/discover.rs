@@ -7,7 +7,7 @@ use axum::{Json, Router};
 use proptest::prelude::*;
 use purser_chain::Network;
 use purser_core::{Code, Refusal};
-use purser_x402::{Catalogue, Fetcher, Listing};
+use purser_x402::{Fetcher, Listing, search_catalogue};
 use serde_json::{Value, json};
 
 use crate::fixtures::{item, networks, private, serve, v1};
@@ -22,7 +22,7 @@ async fn search(
 ) -> Result<Vec<Listing>, Refusal> {
     let base = format!("{}/x402/", serve(Router::new().nest("/x402/discovery", router)).await);
     let (fetcher, base) = (Fetcher::new(0), base.parse().unwrap());
-    Catalogue::search(&fetcher, &base, query, on, 99, &networks(), &private).await
+    search_catalogue(&fetcher, &base, query, on, 99, &networks(), &private).await
 }
 
 fn catalogue() -> Value {
@@ -112,7 +112,7 @@ fn no_catalogue_panics() {
     let sample = catalogue().to_string().replace(&"x".repeat(9_000), "");
     proptest!(seeded(), |(text in damaged(&[sample.as_str()]))| {
         *page.lock().unwrap() = text;
-        let search = Catalogue::search(&fetcher, &base, "a", None, 99, &networks, &private);
+        let search = search_catalogue(&fetcher, &base, "a", None, 99, &networks, &private);
         prop_assert!(runtime.block_on(search).unwrap_or_default().len() <= 20);
     });
 }

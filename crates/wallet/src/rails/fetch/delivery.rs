@@ -12,6 +12,7 @@ use crate::engine::Engine;
 use crate::store::contents::Content;
 use crate::store::payments::{Delivery, Payment};
 use crate::store::sellers;
+use crate::views::content::fits_one_page;
 
 const RESEND_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
@@ -44,11 +45,16 @@ pub(crate) async fn deliver(
     };
     // Any other 4xx is the request's fault, and must not let one agent pause a seller for all.
     let is_sellers_fault =
-        answer.as_ref().map_or(true, |response| response.status == 402 || response.status >= 500);
+        answer.as_ref().map_or(true, |response| response.asks_payment() || response.status >= 500);
     let (content, host, payee) =
-        (answer.ok().map(Content::from), purchase.request.host(), purchase.offer.to);
+        (answer.ok().map(Content::from).map(Arc::new), purchase.request.host(), purchase.offer.to);
     let now = engine.now();
-    // The agent need not wait for the disk: marking the call answered syncs this too, moments later.
+    // What fits one answer goes to the agent first, and so even if the disk is full. Anything
+    // longer has to be saved first, or a crash would lose its later pages.
+    let goods = content.clone().filter(|goods| problem.is_none() && fits_one_page(goods));
+    let _shown = goods.and_then(|goods| engine.callers.hand_over(id, goods));
+    tokio::task::yield_now().await;
+    // Marking the call answered syncs this too, moments later.
     let kept = engine.store.write_unsynced(move |tx| {
         let mut payment = Payment::load(tx, id)?;
         content.map_or(Ok(()), |content| content.save(tx, id))?;
@@ -79,7 +85,7 @@ async fn exchange(
     {
         let second = engine.fetcher.fetch_with(request, &renamed, &policy).await;
         // The first answer is the one that explains the mismatch.
-        return if second.as_ref().is_ok_and(|response| response.status != 402) {
+        return if second.as_ref().is_ok_and(|response| !response.asks_payment()) {
             second
         } else {
             answer

@@ -6,8 +6,9 @@ mod offers;
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use purser_chain::contracts::ANY_DELEGATE;
-use purser_chain::{B256, Delegation, Execution, Proof, TransferAuthorization, authority};
+use purser_chain::{B256, Execution, Proof, TransferAuthorization, authority};
 use purser_core::{Code, PaymentId, PaymentState, Rail, Refusal, UnixTime};
 use purser_x402::{Challenge, Credentials, Method, Offer, Request};
 
@@ -37,20 +38,14 @@ pub(crate) struct Purchase {
 
 /// What a purchase needs after a write.
 enum Next {
-    Deliver(Instrument),
+    Deliver(Signing),
     AwaitTopUp(PaymentId),
     AwaitUpgrade,
     Nothing,
 }
 
-enum Instrument {
-    /// Signed outside the database's thread, which every payment shares.
-    Authorization {
-        authorization: TransferAuthorization,
-        sealed_payer: Vec<u8>,
-    },
-    Delegation(Vec<Delegation>),
-}
+/// Only a purchase whose hold has reached the disk is carried on, and takes the signature.
+type Signing = BoxFuture<'static, Result<Credentials>>;
 
 /// Books a new purchase, and carries it on once `tx` is on disk.
 pub(crate) fn begin(
@@ -101,7 +96,7 @@ pub(crate) async fn quote_again(
     }
     let mut offers = Challenge::read(&response, &engine.networks(), engine.now()).offers;
     offers.retain(|offer| {
-        response.status == 402
+        response.asks_payment()
             && response.request.url().origin() == request.url().origin()
             && (Some(offer.to), &offer.network) == (approved.to, &approved.network)
             && offer.amount <= approved.amount
@@ -123,10 +118,7 @@ async fn proceed(
     loop {
         match next {
             Next::Nothing => return Ok(()),
-            Next::Deliver(instrument) => {
-                let credentials = sign(&engine, id, &purchase.offer, instrument);
-                return deliver(&engine, id, &purchase, credentials).await;
-            }
+            Next::Deliver(signing) => return deliver(&engine, id, &purchase, signing.await).await,
             Next::AwaitUpgrade => {
                 engine.link(&purchase.offer.network)?.until_upgraded(&engine.store).await?;
             }
@@ -260,7 +252,8 @@ fn advance(
             )
             .chain;
         hand_over(tx, engine, payment, (leg, Proof::Leaf(chain[0].hash())), deadline)?;
-        return Ok(Next::Deliver(Instrument::Delegation(chain)));
+        let credentials = purchase.offer.with_delegation(&chain, &payment.id.to_string());
+        return Ok(Next::Deliver(Box::pin(async { Ok(credentials) })));
     }
 
     let float: Float = match float {
@@ -281,10 +274,10 @@ fn advance(
         valid_before: deadline,
         nonce,
     };
+    let signing = sign(engine, payment.id, &purchase.offer, authorization, &float);
     hand_over(tx, engine, payment, (leg, authorization.proof()), deadline)?;
-    let sealed_payer = float.sealed_key.clone();
     float::refill_ahead(tx, engine, float, level, payment)?;
-    Ok(Next::Deliver(Instrument::Authorization { authorization, sealed_payer }))
+    Ok(Next::Deliver(signing))
 }
 
 pub(crate) fn deadline(offer: &Offer, now: UnixTime) -> Result<UnixTime> {
@@ -319,20 +312,19 @@ fn hand_over(
     books::mark_sent(tx, engine, payment, [leg], deadline)
 }
 
+/// On a thread of its own, while this one waits for the disk.
 fn sign(
-    engine: &Engine,
+    engine: &Arc<Engine>,
     id: PaymentId,
     offer: &Offer,
-    instrument: Instrument,
-) -> Result<Credentials> {
-    Ok(match instrument {
-        Instrument::Delegation(chain) => offer.with_delegation(&chain, &id.to_string()),
-        Instrument::Authorization { authorization, sealed_payer } => {
-            let signature = authorization.sign(
-                &engine.vault.unseal_key(&sealed_payer)?,
-                engine.link(&offer.network)?.signing_network(),
-            );
-            offer.with_authorization(&authorization, &signature, &id.to_string())
-        }
-    })
+    authorization: TransferAuthorization,
+    float: &Float,
+) -> Signing {
+    let (shared, offer, sealed) = (Arc::clone(engine), offer.clone(), float.sealed_key.clone());
+    let signed = engine.runtime.spawn_blocking(move || {
+        let (payer, link) = (shared.vault.unseal_key(&sealed)?, shared.link(&offer.network)?);
+        let signature = authorization.sign(&payer, link.signing_network());
+        Ok(offer.with_authorization(&authorization, &signature, &id.to_string()))
+    });
+    Box::pin(async { signed.await.unwrap_or_else(|_| Err(Error::closing())) })
 }

@@ -1,12 +1,14 @@
 //! What every part of a running wallet shares.
 
+mod networks;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use purser_chain::{Address, B256, Key, Network, calls};
+use purser_chain::{Address, B256, Key, Network};
+use purser_core::UnixTime;
 use purser_core::wallets::NetworkSetting;
-use purser_core::{Addr, Code, Refusal, Terms, UnixTime, Usdc, words};
 use purser_x402::Fetcher;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
@@ -18,7 +20,7 @@ use crate::callers::Callers;
 use crate::keys::{Identity, OwnerKey, Unattended, Vault};
 use crate::link::Link;
 use crate::owner::Desk;
-use crate::owner::networks::{self, Networks};
+use crate::owner::networks::{Networks, resolve};
 use crate::owner::setup::Founding;
 use crate::phone::{self, Phone};
 use crate::store::accounts::Account;
@@ -53,7 +55,7 @@ pub(crate) struct Engine {
     /// Wakes the timer that lapses requests and expires cards.
     pub deadlines_changed: Notify,
     pub stop: CancellationToken,
-    runtime: Handle,
+    pub runtime: Handle,
 }
 
 impl Engine {
@@ -91,8 +93,7 @@ impl Engine {
             }
         };
         let Networks(network_settings) = store.read(Networks::load)?;
-        let networks =
-            if networks.is_empty() { networks::resolve(&network_settings)? } else { networks };
+        let networks = if networks.is_empty() { resolve(&network_settings)? } else { networks };
         if networks.is_empty() {
             return Err(Error::Damaged("list of networks").into());
         }
@@ -165,88 +166,10 @@ impl Engine {
         &self.links[0]
     }
 
-    pub fn link(&self, network: &str) -> Result<&Arc<Link>> {
-        let link = self.links.iter().find(|link| link.network.is_called(network));
-        link.ok_or_else(|| self.unknown_network(Code::NetworkNotAllowed, "network"))
-    }
-
-    pub fn networks(&self) -> Vec<Network> {
-        self.links.iter().map(|link| link.network.clone()).collect()
-    }
-
-    /// Gives networks their own names, with the main one as the default, and checks the terms against them.
-    pub fn resolve_terms(&self, mut terms: Terms) -> Result<Terms> {
-        terms.check_lengths()?;
-        let mut networks = Vec::new();
-        for typed in terms.networks.unwrap_or_else(|| vec![self.main_link().name().to_owned()]) {
-            let link = self
-                .link(&typed)
-                .map_err(|_| self.unknown_network(Code::InvalidTerms, "networks"))?;
-            if terms.merchants.iter().flatten().any(|merchant| merchant.0 == link.network.usdc) {
-                return Err(Refusal::field(
-                    Code::InvalidTerms,
-                    "merchants",
-                    "lists the USDC token itself, where money is lost",
-                )
-                .into());
-            }
-            if !networks.contains(&link.network.name) {
-                networks.push(link.network.name.clone());
-            }
-        }
-        let chosen: Vec<&Network> = self
-            .links
-            .iter()
-            .map(|link| &link.network)
-            .filter(|network| networks.contains(&network.name))
-            .collect();
-        if chosen.iter().any(|network| network.testnet)
-            && chosen.iter().any(|network| !network.testnet)
-        {
-            return Err(Refusal::field(
-                Code::InvalidTerms,
-                "networks",
-                "cannot put test money and real money on one budget",
-            )
-            .into());
-        }
-        terms.contract = terms
-            .contract
-            .map(|contract| calls::resolve_scope(contract, &chosen, self.account()))
-            .transpose()?;
-        terms.networks = Some(networks);
-        Ok(terms)
-    }
-
-    /// Refuses a transfer that could only lose money.
-    pub fn check_transfer(&self, to: Addr, amount: Option<Usdc>) -> Result<(), Refusal> {
-        if amount.is_some_and(Usdc::is_zero) {
-            return Err(Refusal::invalid("amount", "must be more than zero"));
-        }
-        if self.links.iter().any(|link| link.network.usdc == to.0) {
-            return Err(Refusal::invalid("to", "is the USDC token itself, where money is lost"));
-        }
-        if to.0 == self.account() {
-            return Err(Refusal::invalid("to", "is the wallet's own account"));
-        }
-        Ok(())
-    }
-
     pub fn gas_key(&self) -> Result<Key> {
         self.vault.unseal_key(
             &self.store.read_once(Unattended::find)?.ok_or(Error::Damaged("gas key"))?.gas_key,
         )
-    }
-
-    /// Whether a network's money belongs in the wallet's totals: test money only where there is no other.
-    pub fn counts(&self, link: &Link) -> bool {
-        !link.network.testnet || self.links.iter().all(|link| link.network.testnet)
-    }
-
-    fn unknown_network(&self, code: Code, field: &str) -> Error {
-        let known = words::list(self.links.iter().map(|link| link.name()));
-        Refusal::field(code, field, format!("must name one of this wallet's networks: {known}"))
-            .into()
     }
 
     /// The time by the main network's chain.
@@ -262,6 +185,18 @@ impl Engine {
     {
         let engine = Arc::clone(self);
         self.store.write(move |tx| write(tx, &engine))
+    }
+
+    /// [`Self::write`], for a step that a paying call waits on.
+    pub async fn write_step<T: Send + 'static>(
+        self: &Arc<Self>,
+        write: impl FnOnce(&Tx<'_>, &Arc<Self>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if !self.callers.is_one_paying() {
+            return self.write(write).await;
+        }
+        let engine = Arc::clone(self);
+        self.store.write_lone(move |tx| write(tx, &engine)).await
     }
 
     /// Runs `task` until it ends or the wallet stops.
