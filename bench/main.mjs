@@ -164,11 +164,11 @@ const SECTIONS = {
     const pay = purser.subject(["pay", { to: PAYEE, amount: "0.01" }, '"status":"confirmed"']);
 
     startTable(`\`pay\`, mined ${MINING_DELAY_MS} ms after it is sent`, ["ms"]);
-    const one = await bursts(pay, { size: 1, count: 25 });
+    const one = await bursts(pay, { size: 1, count: 101 });
     const ten = await bursts(pay, { size: 10, count: 11 });
     printTime("One payment, median", one.medianMs, { atMost: 450 });
     printTime("The slowest of ten at once, median", ten.medianMs, { atMost: 700 });
-    printTime("CPU per payment, alone", one.cpuMs);
+    printTime("CPU per payment, alone", one.cpuMs, { atMost: 2.25 });
     printTime("CPU per payment, ten at once", ten.cpuMs);
   },
 

@@ -26,6 +26,9 @@ use crate::args::{Action, Cli};
 use crate::output::Output;
 use crate::session::Session;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     purser_service::forbid_core_dumps();
     let cli = Cli::parse();

@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use purser_core::{Code, Refusal};
 use purser_mcp::MAX_BODY_BYTES;
 use serde_json::{Value, json};
@@ -20,42 +19,13 @@ use self::upstream::Upstream;
 
 const TOKEN_VARIABLE: &str = "PURSER_CARD";
 const LINES_QUEUED: usize = 16;
+const MAX_OPEN_CALLS: usize = 256;
 /// After the input ends, calls get this long to finish. Then they are cancelled.
 const LAST_ANSWERS: Duration = Duration::from_secs(3);
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
 
-#[derive(clap::Args)]
-pub struct Options {
-    /// The wallet's MCP port [default: the one that it last used]
-    #[arg(long, env = "PURSER_PORT")]
-    port: Option<u16>,
-}
-
-pub async fn run(home: PathBuf, options: Options) -> anyhow::Result<()> {
-    let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
-    let token = token.ok_or_else(|| {
-        let message = format!(
-            "Set {TOKEN_VARIABLE} to a card's token, or let `purser connect` write the entry."
-        );
-        Refusal::new(Code::InvalidRequest, message)
-    })?;
-    let upstream = Upstream::new(home, options.port.filter(|port| *port != 0), &token.into())
-        .with_context(|| format!("{TOKEN_VARIABLE} does not hold a card's token."))?;
-    let mut bridge =
-        Bridge { upstream: Arc::new(upstream), calls: JoinSet::new(), open: HashMap::new() };
-
-    let (sender, mut lines) = mpsc::channel(LINES_QUEUED);
-    std::thread::spawn(move || read_lines(&sender));
-    while let Some(line) = lines.recv().await {
-        bridge.take(line);
-    }
-    let last_calls = async { while bridge.calls.join_next().await.is_some() {} };
-    let _ = tokio::time::timeout(LAST_ANSWERS, last_calls).await;
-    Ok(())
-}
-
-struct Bridge {
+pub struct Bridge {
     upstream: Arc<Upstream>,
     calls: JoinSet<()>,
     /// By request id.
@@ -63,6 +33,31 @@ struct Bridge {
 }
 
 impl Bridge {
+    /// With no `port`, it follows the wallet in `home` to whichever that last used.
+    pub fn new(home: PathBuf, port: Option<u16>) -> Result<Self, Refusal> {
+        let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
+        let upstream = token
+            .and_then(|token| Upstream::new(home, port.filter(|port| *port != 0), &token.into()));
+        let upstream = upstream.ok_or_else(|| {
+            let message = format!(
+                "Set {TOKEN_VARIABLE} to a card's token, or let `purser connect` write the entry."
+            );
+            Refusal::new(Code::InvalidRequest, message)
+        })?;
+        Ok(Self { upstream: Arc::new(upstream), calls: JoinSet::new(), open: HashMap::new() })
+    }
+
+    /// Ends with the input.
+    pub async fn run(mut self) {
+        let (sender, mut lines) = mpsc::channel(LINES_QUEUED);
+        std::thread::spawn(move || read_lines(&sender));
+        while let Some(line) = lines.recv().await {
+            self.take(line);
+        }
+        let last_calls = async { while self.calls.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(LAST_ANSWERS, last_calls).await;
+    }
+
     fn take(&mut self, line: Vec<u8>) {
         while self.calls.try_join_next().is_some() {}
         self.open.retain(|_, call| !call.is_finished());
@@ -75,6 +70,12 @@ impl Bridge {
             Err(error) => return reject(PARSE_ERROR, &format!("This is not JSON: {error}.")),
         };
         match (message["method"].as_str(), message.get("id").cloned()) {
+            (Some(_), Some(_)) if self.calls.len() >= MAX_OPEN_CALLS => {
+                let problem = format!(
+                    "{MAX_OPEN_CALLS} calls are open already, so this one paid nothing. Wait for their answers."
+                );
+                emit(purser_mcp::stand_in(&message, &problem).to_string().as_bytes());
+            }
             (Some(_), Some(id)) => {
                 let upstream = Arc::clone(&self.upstream);
                 let call = self.calls.spawn(async move { upstream.relay(&message, line).await });
