@@ -56,14 +56,22 @@ for (const [name, sdk] of Object.entries(SDKS)) {
 test("bad lines get errors, good ones their answers, and the bridge ends with its input", async () => {
   const { command, args, env } = bridgeFor(wallet, (await wallet.issue(weekly("1"))).token);
   const request = (id, method) => JSON.stringify({ jsonrpc: "2.0", id, method });
-  const lines = ["{", "", "[]", "x".repeat(3 << 20), `${request("a", "ping")}\r`, request(2, "no")];
+  const lines = ["{", "", "[]", "x".repeat(5 << 20), `${request("a", "ping")}\r`, request(2, "no")];
+  lines.push(request(3, "x".repeat(2 << 20)));
   const { exitCode, stdout } = await run(command, args, { env, input: lines.join("\n") });
   const answers = stdout
     .trim()
     .split("\n")
     .map((line) => JSON.parse(line));
   const outcomes = answers.map(({ id, error }) => `${id} ${error?.code ?? "ok"}`).sort();
-  assert.deepEqual(outcomes, ["2 -32601", "a ok", "null -32600", "null -32600", "null -32700"]);
+  assert.deepEqual(outcomes, [
+    "2 -32601",
+    "3 -32600",
+    "a ok",
+    "null -32600",
+    "null -32600",
+    "null -32700",
+  ]);
   assert.equal(exitCode, 0);
 });
 

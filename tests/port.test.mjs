@@ -86,6 +86,8 @@ test("connections beyond 1,000 wait their turn, and the owner does not", async (
     status = answer;
   });
   assertHas(await wallet.status(), { problems: [] });
+  const { stdout } = await wallet.attempt(["doctor"]);
+  assert.match(stdout, /1,000 connections/);
   assert.equal(status, undefined);
   hangUp();
   await queued;

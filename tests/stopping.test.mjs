@@ -88,3 +88,11 @@ test("an expired card refuses, and never asks", async () => {
   assertHas(await agent.card(), { status: "expired" });
   assertHas(await agent.pay(newAddress(), "50"), { status: "refused", code: "card_expired" });
 });
+
+test("a revoked card answers to its name, until another takes that", async () => {
+  const old = await wallet.issue(weekly("1"), "Namesake");
+  await wallet.run(["card", "revoke", "Namesake"]);
+  assertHas(await wallet.show("namesake"), { card_id: old.card_id, status: "revoked" });
+  const { card_id } = await wallet.issue(weekly("1"), "Namesake");
+  assertHas(await wallet.show("Namesake"), { card_id, status: "active" });
+});

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use purser_core::{Code, Refusal};
 use purser_mcp::MAX_BODY_BYTES;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
@@ -18,6 +19,8 @@ use tokio::task::{AbortHandle, JoinSet};
 use self::upstream::Upstream;
 
 const TOKEN_VARIABLE: &str = "PURSER_CARD";
+/// A line that is too long is read this far, so that its refusal can name its request.
+const MAX_READ_BYTES: usize = 4 * MAX_BODY_BYTES;
 const LINES_QUEUED: usize = 16;
 const MAX_OPEN_CALLS: usize = 256;
 /// After the input ends, calls get this long to finish. Then they are cancelled.
@@ -62,12 +65,16 @@ impl Bridge {
         while self.calls.try_join_next().is_some() {}
         self.open.retain(|_, call| !call.is_finished());
         if line.len() > MAX_BODY_BYTES {
-            return reject(INVALID_REQUEST, "A message can be at most 1 MiB.");
+            let fields = serde_json::from_slice::<HashMap<String, &RawValue>>(&line);
+            let id = fields.ok().and_then(|mut fields| fields.remove("id"));
+            return reject(id, INVALID_REQUEST, "A message can be at most 1 MiB.");
         }
         let message: Value = match serde_json::from_slice(&line) {
             Ok(message @ Value::Object(_)) => message,
-            Ok(_) => return reject(INVALID_REQUEST, "Send one JSON-RPC object on each line."),
-            Err(error) => return reject(PARSE_ERROR, &format!("This is not JSON: {error}.")),
+            Ok(_) => {
+                return reject(None, INVALID_REQUEST, "Send one JSON-RPC object on each line.");
+            }
+            Err(error) => return reject(None, PARSE_ERROR, &format!("This is not JSON: {error}.")),
         };
         match (message["method"].as_str(), message.get("id").cloned()) {
             (Some(_), Some(_)) if self.calls.len() >= MAX_OPEN_CALLS => {
@@ -93,15 +100,14 @@ impl Bridge {
     }
 }
 
-/// A line over the limit is cut just past it.
 fn read_lines(lines: &mpsc::Sender<Vec<u8>>) -> io::Result<()> {
     let mut input = io::stdin().lock();
     loop {
         let mut line = Vec::new();
-        if (&mut input).take(MAX_BODY_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+        if (&mut input).take(MAX_READ_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
             return Ok(());
         }
-        if line.pop_if(|last| *last == b'\n').is_none() && line.len() > MAX_BODY_BYTES {
+        if line.pop_if(|last| *last == b'\n').is_none() && line.len() > MAX_READ_BYTES {
             input.skip_until(b'\n')?;
         }
         if !line.trim_ascii().is_empty() && lines.blocking_send(line).is_err() {
@@ -110,9 +116,9 @@ fn read_lines(lines: &mpsc::Sender<Vec<u8>>) -> io::Result<()> {
     }
 }
 
-fn reject(code: i32, message: &str) {
+fn reject(id: Option<&RawValue>, code: i32, message: &str) {
     let error = json!({ "code": code, "message": message });
-    emit(json!({ "jsonrpc": "2.0", "id": null, "error": error }).to_string().as_bytes());
+    emit(json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string().as_bytes());
 }
 
 /// A host that has stopped reading closes the input too, which ends the bridge.

@@ -24,6 +24,9 @@ const CUT_OFF: &str = "Purser stopped before it answered, so a payment may or ma
     Ask the owner to start the Purser app, then repeat the call unchanged, with the same idempotency_key. \
     If it had none, look in history first, as a repeat could pay twice.";
 
+/// The port takes only so many, from all agents together.
+const MAX_IDLE_CONNECTIONS: usize = 4;
+
 type Failure = Box<dyn Error + Send + Sync>;
 
 pub struct Upstream {
@@ -45,7 +48,9 @@ impl Upstream {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
         Some(Self {
-            client: Client::builder(TokioExecutor::new()).build(connector),
+            client: Client::builder(TokioExecutor::new())
+                .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
+                .build(connector),
             home,
             port,
             authorization,

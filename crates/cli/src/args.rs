@@ -7,7 +7,7 @@ use url::Url;
 
 /// Spending cards for AI agents.
 ///
-/// PURSER_HOME moves the data folder. All but `serve` and `sandbox` talk to a running Purser.
+/// PURSER_HOME moves the data folder. Most commands talk to a running Purser.
 #[derive(Parser)]
 #[command(name = "purser", version)]
 pub struct Cli {

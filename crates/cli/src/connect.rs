@@ -46,6 +46,10 @@ pub async fn run(mut session: Session, options: Options) -> anyhow::Result<()> {
             !options.preview && !options.undo,
             "`connect other` only prints lines with the token, so it has no preview or undo."
         );
+        anyhow::ensure!(
+            !options.oauth && !options.stdio && options.project.is_none(),
+            "`connect other` prints every way in, with the token, so it takes no --oauth, --stdio or --project."
+        );
         let command = Command::Hosts(HostCommand::Recipes { card });
         return session.print(command, |all: &Vec<_>| recipes(all)).await;
     }

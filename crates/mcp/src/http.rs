@@ -48,7 +48,10 @@ impl Port {
         let handler = Handler::new(callers, cancellations.clone());
         let mcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config);
         let oauth = OAuth::new(gate.clone(), port, options.client_hosts);
-        let others = oauth.router().merge(crate::webhook::router(gate.clone()));
+        let others =
+            oauth.router().merge(crate::webhook::router(gate.clone())).fallback(async || {
+                refuse(StatusCode::NOT_FOUND, "Purser serves MCP at /mcp, over streamable HTTP.")
+            });
         Self { gate, oauth, cancellations, mcp, others: TowerToHyperService::new(others) }
     }
 

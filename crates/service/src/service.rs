@@ -84,6 +84,10 @@ impl Service {
         if let Command::Wallets(command) = command {
             return self.wallets(command, surface, passphrase).await;
         }
+        if surface == Surface::CommandLine && self.owner().is_err() {
+            // Whoever is opening or switching the wallet holds this. The window shows that itself.
+            drop(self.0.state.lock().await);
+        }
         let changes_networks = matches!(
             command,
             Command::Wallet(WalletCommand::SetNetwork { .. } | WalletCommand::RemoveNetwork { .. })

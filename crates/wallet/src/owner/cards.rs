@@ -19,12 +19,15 @@ use crate::{Error, Result, lifecycle, views};
 
 const LISTED_ENDED_SUBCARDS: u32 = 200;
 
-/// By id, or by a name that only one card which is not revoked has.
+/// By id or by name. A revoked card answers to its name only if no other card does.
 pub(crate) fn find(db: &Connection, id_or_name: &str) -> Result<Card> {
     if let Some(card) = Card::by_public_id(db, id_or_name)? {
         return Ok(card);
     }
-    let mut named = Card::named(db, id_or_name)?;
+    let (revoked, others): (Vec<_>, _) = Card::named(db, id_or_name)?
+        .into_iter()
+        .partition(|card| card.status == CardStatus::Revoked);
+    let mut named = if others.is_empty() { revoked } else { others };
     let typed = text::excerpt(id_or_name, 80);
     let problem = match named.len() {
         1 => return Ok(named.remove(0)),

@@ -1,17 +1,18 @@
 //! Checks what the wallet depends on, and says how to mend each thing.
 
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use alloy::primitives::address;
 use purser_chain::BlockTag;
+use purser_chain::http;
 use purser_core::command::Proposal;
 use purser_core::request::{Pay, PayOptions};
 use purser_core::terms::{Lifetime, OverLimit, PayTerms};
 use purser_core::view::{CardAccess, Surface};
 use purser_core::wallets::Check;
 use purser_core::{Addr, Code, HOUR_SECS, Refusal, Secret, Status, Terms, Usdc, words};
+use url::Url;
 
 use super::{cards, confirm, propose};
 use crate::card::CardHandle;
@@ -24,6 +25,7 @@ use crate::{Error, Result, backup, blocking};
 const MAX_CLOCK_ERROR_SECS: u64 = 60;
 const LIVE_PAYEE: Addr = Addr(address!("0x000000000000000000000000000000000000dEaD"));
 const LIVE_AMOUNT: Usdc = Usdc::from_atoms(10_000);
+const PORT_PATIENCE: Duration = Duration::from_secs(3);
 const REVOKE_PATIENCE: Duration = Duration::from_secs(180);
 
 pub(super) async fn examine(engine: &Arc<Engine>) -> Vec<Check> {
@@ -31,7 +33,7 @@ pub(super) async fn examine(engine: &Arc<Engine>) -> Vec<Check> {
     let keys = blocking(move || shared.vault.check())
         .await
         .map(|place| format!("The keys are in {place}."));
-    let port = tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, engine.mcp_port)).await;
+    let port = knock(engine.mcp_port).await;
     let port = port.map(|_| format!("Agents can reach 127.0.0.1:{}.", engine.mcp_port));
     let mut checks = vec![
         Check::new(
@@ -41,8 +43,8 @@ pub(super) async fn examine(engine: &Arc<Engine>) -> Vec<Check> {
         ),
         Check::new(
             "Port",
-            port.map_err(|error| error.to_string()),
-            "Let local programs through your firewall, or start Purser with another --port.",
+            port,
+            "Let local programs through your firewall, quit any that hold 1,000 connections to it, or start Purser with another --port.",
         ),
     ];
     checks.extend(
@@ -63,6 +65,13 @@ pub(super) async fn examine(engine: &Arc<Engine>) -> Vec<Check> {
         ));
     }
     checks
+}
+
+/// Any answer will do. A port that is full still lets a connection be made.
+async fn knock(port: u16) -> Result<(), String> {
+    let url = Url::parse(&crate::mcp_url(port)).map_err(|error| error.to_string())?;
+    let client = http::builder_for(&url).timeout(PORT_PATIENCE).build().map_err(http::cause)?;
+    client.get(url).send().await.map(drop).map_err(http::cause)
 }
 
 async fn examine_network(engine: &Engine, link: &Link) -> Vec<Check> {

@@ -140,11 +140,7 @@ impl Card {
     }
 
     pub fn named(db: &Connection, name: &str) -> Result<Vec<Self>> {
-        db.all(
-            select!("WHERE name = ? COLLATE NOCASE AND status != 'revoked'"),
-            [name.trim()],
-            Self::read,
-        )
+        db.all(select!("WHERE name = ? COLLATE NOCASE"), [name.trim()], Self::read)
     }
 
     pub fn roots(db: &Connection) -> Result<Vec<Self>> {
