@@ -172,6 +172,7 @@ impl Errand {
         let booked = engine.write(move |tx, engine| {
             let mut payment = Payment::new(tx, kind, link.name(), engine.now())?;
             (payment.card, payment.detail.rail) = (card, Some(Rail::Transfer));
+            payment.fee = priced.fee;
             record(tx, &mut payment)?;
             if upgrades {
                 Account::update(tx, link.name(), |account| account.attempt = Some(payment.id))?;

@@ -28,10 +28,9 @@ pub(super) async fn run(
     let network = link.name().to_owned();
     let (ready, pending) = engine.write(move |tx, _| close_empty(tx, &network)).await?;
     let mut errand = Errand { fee_payer: owner.clone(), ..Errand::new(PaymentKind::Sweep) };
-    let mut swept: Vec<(Float, Usdc)> = Vec::new();
+    let mut swept: Vec<(Float, Usdc, Usdc)> = Vec::new();
     for float in ready.into_iter().take(BATCH) {
-        // At a block that holds everything booked so far, so that a lagging node cannot say "empty".
-        let amount = link.node.usdc_balance(float.payer, link.head_number().into()).await?;
+        let Some((amount, booked)) = balances(engine, link, &float).await? else { return Ok(true) };
         if amount.is_zero() {
             // Whatever the books still show there was spent without Purser, which the audit records.
             link.audit.check_everything();
@@ -56,32 +55,40 @@ pub(super) async fn run(
             ..Leg::new(Part::Call, amount, vec![float.drawn])
         };
         errand.calls.push((signer, call, leg));
-        swept.push((float, amount));
+        swept.push((float, amount, booked));
     }
     if swept.is_empty() {
         return Ok(pending);
     }
-    errand.concern(swept.iter().map(|(float, _)| float.card));
+    errand.concern(swept.iter().map(|(float, ..)| float.card));
     let account = Addr(engine.account());
     let sent = errand.send(engine, link, move |tx, payment| {
         payment.to = Some(account);
-        payment.detail.moved = Some(swept.iter().map(|(_, amount)| *amount).sum());
-        for (float, amount) in swept {
+        payment.detail.moved = Some(swept.iter().map(|(_, amount, _)| *amount).sum());
+        for (float, amount, booked) in swept {
             let float = Float::load(tx, float.id)?;
             // Anyone can send USDC to a payer, and that comes home too.
-            tallies::spend(
-                tx,
-                float.funded,
-                Sign::Plus,
-                amount - float.level(tx)?.balance,
-                0,
-                payment.created_at,
-            )?;
+            let gift = amount - booked.max(float.level(tx)?.balance);
+            tallies::spend(tx, float.funded, Sign::Plus, gift, 0, payment.created_at)?;
             Float { attempt: Some(payment.id), ..float }.save(tx)?;
         }
         Ok(())
     });
     sent.await.map(|_| true)
+}
+
+/// What the payer holds on the chain and by the books, at one block. `None` while the books are behind.
+async fn balances(engine: &Engine, link: &Link, float: &Float) -> Result<Option<(Usdc, Usdc)>> {
+    let (head, booked) = {
+        let progress = link.progress.lock().await;
+        let Some(head) = progress.booked_head() else { return Ok(None) };
+        (head, engine.store.read(|db| float.level(db))?.balance)
+    };
+    // By number, so that a lagging node cannot say "empty".
+    let held = link.node.usdc_balance(float.payer, head.number.into()).await?;
+    // A purchase that a reorg has just undone would pass for a gift.
+    let is_sound = held <= booked || link.node.block(head.number.into()).await? == head;
+    Ok(is_sound.then_some((held, booked)))
 }
 
 /// Closes the floats that are done with. Gives those that can be swept now, and whether any is left.

@@ -39,7 +39,7 @@ pub(crate) async fn send(
     let amount = engine.store.read(|db| within_funds(db, link.name(), amount, fee))?;
     let sent = errand(amount).send(engine, link, move |tx, payment| {
         // A payment may have been reserved while this was priced.
-        within_funds(tx, &payment.network, Some(amount), fee)?;
+        within_funds(tx, &payment.network, Some(amount), payment.fee)?;
         (payment.to, payment.amount) = (Some(to), amount);
         Ok(())
     });
