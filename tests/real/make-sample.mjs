@@ -42,7 +42,7 @@ const format = readFileSync(join(source, "wallet", "wallet.sqlite")).readUInt32B
 const sample = join(SAMPLES, `format-${format}`);
 rmSync(sample, { recursive: true, force: true });
 mkdirSync(sample, { recursive: true });
-const files = readdirSync(join(source, "wallet"));
+const files = readdirSync(join(source, "wallet")).filter((name) => name !== "reserve");
 for (const name of ["open", ...files.map((name) => join("wallet", name))]) {
   cpSync(join(source, name), join(sample, "home", "real", name));
 }

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use crate::store::contents::Content;
 
-/// What a seller has just delivered, which may not be in the database yet.
+/// What a seller has delivered, and the database could not take.
 pub(crate) type Goods = Option<Arc<Content>>;
 
 #[derive(Default)]
@@ -70,11 +70,11 @@ impl Callers {
         }
     }
 
-    /// If a paying call waits, shows `content` to all who watch the payment, while anyone does.
-    pub fn hand_over(self: &Arc<Self>, id: PaymentId, content: Arc<Content>) -> Option<Watch> {
+    /// Shows `goods` to all who watch the payment, for as long as anyone does.
+    pub fn hand_over(self: &Arc<Self>, id: PaymentId, goods: Goods) -> Watch {
         let mut entries = self.entries.lock();
-        entries.get(&id).filter(|entry| entry.attendants > 0)?.changed.send_replace(Some(content));
-        Some(self.enter(&mut entries, id, false))
+        entries.entry(id).or_default().changed.send_replace(goods);
+        self.enter(&mut entries, id, false)
     }
 
     fn enter(

@@ -46,7 +46,7 @@ impl From<Error> for Refusal {
     }
 }
 
-/// Why a wallet did not open. None of these changes anything on disk.
+/// Why a wallet did not open.  None of these loses anything on disk.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("The system keychain is locked. Unlock it, then try again.")]
@@ -68,6 +68,8 @@ pub enum OpenError {
          from its phrase and a backup: `purser restore --backup FILE`."
     )]
     DamagedDatabase(String),
+    #[error("Another program has the wallet's database open. Close it, then try again.")]
+    DatabaseInUse,
     #[error("Purser cannot use its data folder: {0}")]
     Folder(#[from] std::io::Error),
     #[error("The wallet did not open, because {0}.")]

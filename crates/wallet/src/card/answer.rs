@@ -28,6 +28,8 @@ pub(super) async fn to_call(
     attendance: Attendance,
 ) -> Result<PaymentView> {
     let Attendance { mut watch, on_hang_up } = attendance;
+    // Lets the payment go on its way before it is looked at.
+    tokio::task::yield_now().await;
     let payment = wait(engine, &mut watch, |payment| {
         // `wait_seconds` is for the owner and the chain. The seller always gets its time.
         if is_delivering(engine, payment) {

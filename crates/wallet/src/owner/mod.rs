@@ -68,7 +68,23 @@ impl Owner {
         if self.loosens(&command)? {
             self.check_may_loosen(surface, passphrase).await?;
         }
-        Ok(self.dispatch(command, surface).await?)
+        let stop = matches!(
+            command,
+            Command::Freeze { .. }
+                | Command::Deny { freeze: true, .. }
+                | Command::Revoke { .. }
+                | Command::FreezeAll
+                | Command::RevokeAll
+        )
+        .then(|| command.clone());
+        Ok(match (self.dispatch(command, surface).await, stop) {
+            (Err(Error::NotSaved(_) | Error::Database(_)), Some(stop))
+                if self.0.store.use_reserve() =>
+            {
+                self.dispatch(stop, surface).await?
+            }
+            (outcome, _) => outcome?,
+        })
     }
 
     fn loosens(&self, command: &Command) -> Result<bool> {

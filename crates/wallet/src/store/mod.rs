@@ -11,6 +11,7 @@ mod parsed_terms;
 pub(crate) mod payments;
 pub(crate) mod phone_requests;
 mod queue;
+mod reserve;
 mod schema;
 pub(crate) mod sealed;
 pub(crate) mod sellers;
@@ -20,6 +21,7 @@ pub(crate) mod tallies;
 pub(crate) mod visas;
 mod writer;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -58,9 +60,11 @@ impl Writing {
         while self.queue.wait() {
             let news = self.writer.lock().as_mut().map(|writer| {
                 let (commit, writes) = self.queue.batch();
-                writer.commit(commit, writes)
+                writer.commit_and_tidy(commit, writes)
             });
-            news.unwrap_or_default().tell(&self.listeners);
+            // As in a write, one bug must not take freezing down.
+            let _ =
+                catch_unwind(AssertUnwindSafe(|| news.unwrap_or_default().tell(&self.listeners)));
         }
         self.writer.lock().take();
     }
@@ -73,6 +77,7 @@ impl Store {
     ) -> Result<Self, OpenError> {
         let mut db = connect(path, OpenFlags::default()).map_err(Error::from)?;
         schema::migrate(&mut db)?;
+        reserve::keep(path);
         let (changes, on_payment_change) = (watch::Sender::new(()), Box::new(on_payment_change));
         let writing = Arc::new(Writing {
             writer: Mutex::new(Some(Writer::new(db))),
@@ -169,6 +174,11 @@ impl Store {
         write: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
     ) {
         self.writing.queue.push_lazy(Write::new(write).0);
+    }
+
+    /// Frees the space that was kept for stopping cards, until the next start. Gives whether it was.
+    pub fn use_reserve(&self) -> bool {
+        reserve::release(&self.path)
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {

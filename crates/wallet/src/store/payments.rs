@@ -273,6 +273,13 @@ impl Payment {
         Ok(())
     }
 
+    /// Leaves the indexes alone, where nothing else has changed.
+    pub fn save_detail(&self, tx: &Tx<'_>) -> Result<()> {
+        tx.run("UPDATE payments SET detail = ? WHERE id = ?", (Json(&self.detail), self.id.0))?;
+        tx.note_change(self.id);
+        Ok(())
+    }
+
     /// Puts it into the history of `cards`.
     pub fn file_under(&self, tx: &Tx<'_>, cards: impl IntoIterator<Item = CardId>) -> Result<()> {
         for card in cards {

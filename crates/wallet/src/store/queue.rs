@@ -9,7 +9,7 @@ use super::writer::{Commit, Write};
 
 const MAX_WRITES_PER_COMMIT: usize = 256;
 /// How long a write that nobody waits for may wait to share another's commit.
-const LAZY_DELAY: Duration = Duration::from_millis(20);
+const LAZY_DELAY: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(super) struct Queue {

@@ -66,6 +66,7 @@ fn explain(error: rusqlite::Error) -> OpenError {
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
             OpenError::DamagedDatabase(error.to_string())
         }
+        Some(ErrorCode::DatabaseBusy) => OpenError::DatabaseInUse,
         _ => Error::from(error).into(),
     }
 }

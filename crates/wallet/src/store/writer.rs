@@ -146,8 +146,6 @@ impl Writer {
         if failure.is_some() {
             let _ = self.db.run("ROLLBACK", ());
         }
-        // Now, rather than while a hold waits. The next commit tries again if this fails.
-        let _ = self.set_commits(Commit::Synced);
         news.has_changed = failure.is_none() && self.db.total_changes() != changes_before;
         if news.has_changed && commit == Commit::Synced {
             self.last_sync = started.elapsed();
@@ -156,12 +154,24 @@ impl Writer {
         news
     }
 
-    /// A checkpoint waits for the disk too, so only synced commits make one.
+    /// [`Self::commit`], which may also fold the log into the database. That takes a while.
+    pub fn commit_and_tidy(
+        &mut self,
+        commit: Commit,
+        writes: impl IntoIterator<Item = Write>,
+    ) -> News {
+        // A checkpoint that is missed only leaves the log longer.
+        let _ = self.db.execute_batch("PRAGMA wal_autocheckpoint = 1000");
+        let news = self.commit(commit, writes);
+        let _ = self.db.execute_batch("PRAGMA wal_autocheckpoint = 0");
+        news
+    }
+
     fn set_commits(&mut self, commit: Commit) -> Result<()> {
         if commit != self.commits {
             self.db.execute_batch(match commit {
-                Commit::Synced => "PRAGMA wal_autocheckpoint = 1000; PRAGMA synchronous = FULL",
-                Commit::Unsynced => "PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = NORMAL",
+                Commit::Synced => "PRAGMA synchronous = FULL",
+                Commit::Unsynced => "PRAGMA synchronous = NORMAL",
             })?;
             self.commits = commit;
         }

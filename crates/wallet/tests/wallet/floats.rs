@@ -55,7 +55,7 @@ async fn an_approved_purchase_that_a_reorg_undoes_sends_its_money_home() {
 }
 
 #[tokio::test]
-async fn goods_that_cannot_be_saved_still_reach_the_agent() {
+async fn goods_that_cannot_be_saved_still_reach_the_agent_and_are_saved_later() {
     let world = World::start().await;
     let card = world.issue(lifetime("10")).await;
     let full = "CREATE TRIGGER full BEFORE INSERT ON contents
@@ -64,4 +64,41 @@ async fn goods_that_cannot_be_saved_still_reach_the_agent() {
     let answer = ask_for_audit(&world, &card, 40).await;
     has(&answer, json!({ "delivered": true, "http_status": 200 }));
     assert!(answer["content"].is_string(), "{answer}");
+
+    world.database().execute_batch("DROP TRIGGER full").unwrap();
+    until("the content to be saved", async || {
+        world.ledger().await.iter().any(|row| row["delivered"] == true)
+    })
+    .await;
+    world.restart().await;
+    has(&card.outcome(&answer).await, json!({ "content": answer["content"] }));
+}
+
+#[tokio::test]
+async fn a_purchase_that_a_reorg_undid_unseen_is_not_swept_as_a_gift() {
+    let world = World::start().await;
+    let card = world.issue(lifetime("10")).await;
+    card.buy(&world.front.url, "ping").await;
+    world.chain.mine(200).await;
+    world.chain.control("sandbox_setFinalityLag", json!([200])).await;
+    let before = world.chain.head().await.number;
+    card.buy(&world.front.url, "ping").await;
+    world.front.set(Trap::always("eth_getBlockByNumber", Fault::Down));
+    let depth = world.chain.head().await.number - before;
+    world.chain.control("sandbox_reorg", json!([depth])).await;
+
+    world.on_card("revoke", &card).await;
+    world.until_problem("still live on-chain").await;
+    world.front.heal();
+    world.chain.control("sandbox_setFinalityLag", json!([0])).await;
+    until("the purchase to reopen", async || {
+        world.ledger().await.iter().any(|row| {
+            row["kind"] == "fetch" && row["final"] == false && row["status"] != "confirmed"
+        })
+    })
+    .await;
+    world.skip(1_000).await;
+    until("the float", async || world.status().await["floats"] == "0.00").await;
+    world.assert_books().await;
+    has(&world.status().await, json!({ "alarms": [] }));
 }

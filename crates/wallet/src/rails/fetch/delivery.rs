@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use purser_core::{Code, PaymentId, Refusal};
+use purser_core::{Addr, Code, Host, PaymentId, Refusal, UnixTime};
 use purser_x402::{Credentials, Response};
 
 use super::Purchase;
@@ -11,9 +11,11 @@ use crate::Result;
 use crate::engine::Engine;
 use crate::store::contents::Content;
 use crate::store::payments::{Delivery, Payment};
-use crate::store::sellers;
-use crate::views::content::fits_one_page;
+use crate::store::{Tx, sellers};
 
+/// More would hold up other calls while it is written.
+const MAX_SHORT_BYTES: usize = 64 * 1024;
+const SAVE_PAUSE: Duration = Duration::from_secs(2);
 const RESEND_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
 pub(crate) async fn deliver(
@@ -46,29 +48,64 @@ pub(crate) async fn deliver(
     // Any other 4xx is the request's fault, and must not let one agent pause a seller for all.
     let is_sellers_fault =
         answer.as_ref().map_or(true, |response| response.asks_payment() || response.status >= 500);
-    let (content, host, payee) =
-        (answer.ok().map(Content::from).map(Arc::new), purchase.request.host(), purchase.offer.to);
-    let now = engine.now();
-    // What fits one answer goes to the agent first, and so even if the disk is full. Anything
-    // longer has to be saved first, or a crash would lose its later pages.
-    let goods = content.clone().filter(|goods| problem.is_none() && fits_one_page(goods));
-    let _shown = goods.and_then(|goods| engine.callers.hand_over(id, goods));
-    tokio::task::yield_now().await;
-    // Marking the call answered syncs this too, moments later.
-    let kept = engine.store.write_unsynced(move |tx| {
-        let mut payment = Payment::load(tx, id)?;
-        content.map_or(Ok(()), |content| content.save(tx, id))?;
-        match problem {
-            None => sellers::record_delivery(tx, &host, payee)?,
-            Some(_) if is_sellers_fault => sellers::record_failure(tx, &host, now)?,
+    let outcome = Outcome {
+        id,
+        content: answer.ok().map(Content::from).map(Arc::new),
+        problem,
+        is_sellers_fault,
+        host: purchase.request.host(),
+        payee: purchase.offer.to,
+    };
+    keep(engine, Arc::new(outcome)).await;
+    Ok(())
+}
+
+struct Outcome {
+    id: PaymentId,
+    content: Option<Arc<Content>>,
+    problem: Option<String>,
+    is_sellers_fault: bool,
+    host: Host,
+    payee: Addr,
+}
+
+/// While the disk is full, callers get the goods from memory.
+async fn keep(engine: &Engine, outcome: Arc<Outcome>) {
+    let is_long = outcome.content.as_ref().is_some_and(|it| it.body.len() > MAX_SHORT_BYTES);
+    let mut shown = None;
+    loop {
+        let (outcome, again, now) = (&outcome, Arc::clone(&outcome), engine.now());
+        let save = move |tx: &Tx<'_>| again.save(tx, now);
+        // The agent need not wait for the disk: marking the call answered syncs this moments later.
+        let saved = match is_long {
+            true => engine.store.write(save).await,
+            false => engine.store.write_unsynced(save).await,
+        };
+        let Err(error) = saved else { return };
+        if shown.is_none() {
+            tracing::warn!("the seller's answer to {} waits to be saved: {error}", outcome.id);
+            let goods = outcome.content.clone().filter(|_| outcome.problem.is_none());
+            shown = Some(engine.callers.hand_over(outcome.id, goods));
+        }
+        tokio::time::sleep(SAVE_PAUSE).await;
+    }
+}
+
+impl Outcome {
+    fn save(&self, tx: &Tx<'_>, now: UnixTime) -> Result<()> {
+        self.content.as_ref().map_or(Ok(()), |content| content.save(tx, self.id))?;
+        match self.problem {
+            None => sellers::record_delivery(tx, &self.host, self.payee)?,
+            Some(_) if self.is_sellers_fault => sellers::record_failure(tx, &self.host, now)?,
             Some(_) => {}
         }
+        let mut payment = Payment::load(tx, self.id)?;
         payment.detail.delivery =
-            Some(if problem.is_none() { Delivery::Delivered } else { Delivery::NotDelivered });
-        payment.detail.problem = problem.map(|problem| Refusal::new(Code::Unavailable, problem));
-        payment.save(tx)
-    });
-    kept.await
+            Some(if self.problem.is_none() { Delivery::Delivered } else { Delivery::NotDelivered });
+        payment.detail.problem =
+            self.problem.clone().map(|problem| Refusal::new(Code::Unavailable, problem));
+        payment.save_detail(tx)
+    }
 }
 
 /// Every resend carries the same signature, which can settle only once.
@@ -78,7 +115,7 @@ async fn exchange(
     credentials: &Credentials,
 ) -> Result<Response, Refusal> {
     let Purchase { request, offer, gate } = purchase;
-    let policy = |host: &purser_core::Host| gate.admit(host);
+    let policy = |host: &Host| gate.admit(host);
     let mut answer = engine.fetcher.fetch_with(request, credentials, &policy).await;
     if let Some(renamed) =
         answer.as_ref().ok().and_then(|response| offer.under_other_header(credentials, response))
