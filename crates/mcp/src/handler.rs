@@ -5,8 +5,9 @@ use std::sync::Arc;
 use axum::http::request::Parts;
 use purser_wallet::CardHandle;
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, CallToolResponse, Implementation, InitializeRequestParams,
-    InitializeResult, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation,
+    InitializeRequestParams, InitializeResult, JsonObject, ListToolsResult, PaginatedRequestParams,
+    RequestId, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -34,13 +35,38 @@ impl Handler {
     }
 
     /// The request's card, in the hands of the client that sent it.
-    fn card_in_use(&self, context: &RequestContext<RoleServer>) -> Result<CardHandle, ErrorData> {
-        let ((card, user_agent), stated) = (caller(context)?, context.meta.client_info());
-        let stated = stated.as_ref().map(|client| client.name.as_str());
-        let card = card.clone().used_by(self.callers.client_name(card, user_agent, stated));
+    fn card_in_use(&self, caller: &Caller<'_>) -> CardHandle {
+        let Caller { card, user_agent, stated_name } = caller;
+        let name = self.callers.client_name(card, user_agent, stated_name.as_deref());
+        let card = CardHandle::clone(card).used_by(name);
         card.note_use();
-        Ok(card)
+        card
     }
+
+    /// Dropping this is what tells the wallet that its caller has gone.
+    pub async fn call(
+        &self,
+        caller: &Caller<'_>,
+        id: &RequestId,
+        name: &str,
+        arguments: JsonObject,
+    ) -> Result<CallToolResult, ErrorData> {
+        let tool = Tool::named(name)
+            .ok_or_else(|| ErrorData::invalid_params("Purser has no such tool.", None))?;
+        if let Err(refusal) = self.callers.count_call(caller.card) {
+            return Ok(tools::refused(Some(tool), refusal, Some(caller.card.wallet())));
+        }
+        // A call that is ready at once never starts the other branch.
+        tokio::select! {
+            biased;
+            result = tool.call(self.card_in_use(caller), arguments) => Ok(result),
+            () = self.cancellations.of(caller.card, caller.user_agent, id) => Err(cancelled()),
+        }
+    }
+}
+
+fn cancelled() -> ErrorData {
+    ErrorData::internal_error("The call was cancelled.", None)
 }
 
 pub(crate) fn info() -> ServerConfig {
@@ -49,12 +75,22 @@ pub(crate) fn info() -> ServerConfig {
         .with_instructions(INSTRUCTIONS)
 }
 
-/// The card that the request's token opened, and its user agent.
-fn caller(context: &RequestContext<RoleServer>) -> Result<(&CardHandle, &str), ErrorData> {
-    let parts = context.extensions.get::<Parts>();
-    parts
-        .and_then(|parts| Some((parts.extensions.get()?, user_agent(&parts.headers))))
-        .ok_or_else(|| ErrorData::internal_error("no card", None))
+pub(crate) struct Caller<'a> {
+    /// The one that the request's token opened.
+    pub card: &'a CardHandle,
+    pub user_agent: &'a str,
+    pub stated_name: Option<String>,
+}
+
+impl<'a> Caller<'a> {
+    fn of(context: &'a RequestContext<RoleServer>) -> Result<Self, ErrorData> {
+        let stated_name = context.meta.client_info().map(|client| client.name);
+        let caller = context.extensions.get::<Parts>().and_then(|parts| {
+            let (card, user_agent) = (parts.extensions.get()?, user_agent(&parts.headers));
+            Some(Self { card, user_agent, stated_name })
+        });
+        caller.ok_or_else(|| ErrorData::internal_error("no card", None))
+    }
 }
 
 impl ServerHandler for Handler {
@@ -67,9 +103,9 @@ impl ServerHandler for Handler {
         request: InitializeRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<InitializeResult, ErrorData> {
-        let (card, user_agent) = caller(&context)?;
-        self.callers.introduce(card, user_agent, &request.client_info.name);
-        self.card_in_use(&context)?;
+        let caller = Caller::of(&context)?;
+        self.callers.introduce(caller.card, caller.user_agent, &request.client_info.name);
+        self.card_in_use(&caller);
         self.negotiate_initialize(&request)
     }
 
@@ -78,7 +114,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let card = self.card_in_use(&context)?;
+        let card = self.card_in_use(&Caller::of(&context)?);
         let terms =
             card.terms().map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         Ok(ListToolsResult {
@@ -93,22 +129,14 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (card, user_agent) = caller(&context)?;
-        let tool = Tool::named(&request.name)
-            .ok_or_else(|| ErrorData::invalid_params("Purser has no such tool.", None))?;
-        if let Err(refusal) = self.callers.count_call(card) {
-            return Ok(tools::refused(Some(tool), refusal, Some(card.wallet())).into());
-        }
-        let call = tool.call(self.card_in_use(&context)?, request.arguments.unwrap_or_default());
-        // Dropping the call is what tells the wallet that its caller has gone. A call that is
-        // ready at once never starts the other branches.
+        let (caller, arguments) = (Caller::of(&context)?, request.arguments.unwrap_or_default());
         tokio::select! {
             biased;
-            result = call => return Ok(result.into()),
-            () = context.ct.cancelled() => {}
-            () = self.cancellations.of(card, user_agent, &context.id) => {}
-            () = waiting::report_progress(&context) => {}
+            result = self.call(&caller, &context.id, &request.name, arguments) => {
+                result.map(Into::into)
+            }
+            () = context.ct.cancelled() => Err(cancelled()),
+            () = waiting::report_progress(&context) => Err(cancelled()),
         }
-        Err(ErrorData::internal_error("The call was cancelled.", None))
     }
 }

@@ -20,6 +20,7 @@ use crate::Options;
 use crate::callers::Callers;
 use crate::handler::Handler;
 use crate::oauth::OAuth;
+use crate::plain_call::PlainCall;
 use crate::waiting::Cancellations;
 
 pub const MAX_BODY_BYTES: usize = 1024 * 1024;
@@ -31,6 +32,7 @@ pub(crate) struct Port {
     gate: CardGate,
     oauth: Arc<OAuth>,
     cancellations: Cancellations,
+    handler: Handler,
     mcp: StreamableHttpService<Handler, NeverSessionManager>,
     /// OAuth and the Visa's webhook.
     others: TowerToHyperService<Router>,
@@ -46,13 +48,14 @@ impl Port {
         let cancellations = Cancellations::new();
         let callers = Arc::new(Callers::new(options.rate_limit_per_minute));
         let handler = Handler::new(callers, cancellations.clone());
-        let mcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config);
+        let shared = handler.clone();
+        let mcp = StreamableHttpService::new(move || Ok(shared.clone()), Arc::default(), config);
         let oauth = OAuth::new(gate.clone(), port, options.client_hosts);
         let others =
             oauth.router().merge(crate::webhook::router(gate.clone())).fallback(async || {
                 refuse(StatusCode::NOT_FOUND, "Purser serves MCP at /mcp, over streamable HTTP.")
             });
-        Self { gate, oauth, cancellations, mcp, others: TowerToHyperService::new(others) }
+        Self { gate, oauth, cancellations, handler, mcp, others: TowerToHyperService::new(others) }
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Response {
@@ -84,6 +87,9 @@ impl Port {
             (_, Err((status, problem))) => refuse(status, problem),
             (Some(Err(error)), _) => refuse(StatusCode::SERVICE_UNAVAILABLE, &error.to_string()),
             (Some(Ok(card)), Ok(body)) => {
+                if let Some(call) = PlainCall::read(&parts, &body) {
+                    return call.answer(&self.handler, &card, &parts).await;
+                }
                 self.cancellations.overhear(&card, user_agent(&parts.headers), &body);
                 parts.extensions.insert(card);
                 self.mcp.handle(Request::from_parts(parts, Body::from(body))).await.into_response()

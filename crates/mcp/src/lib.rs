@@ -6,6 +6,7 @@ mod connections;
 mod handler;
 mod http;
 mod oauth;
+mod plain_call;
 mod stand_in;
 mod tools;
 mod waiting;

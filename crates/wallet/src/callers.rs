@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use crate::store::contents::Content;
 
-/// What a seller has delivered, and the database could not take.
+/// What a seller has just delivered. It need not be read back, and the disk may have had no room for it.
 pub(crate) type Goods = Option<Arc<Content>>;
 
 #[derive(Default)]

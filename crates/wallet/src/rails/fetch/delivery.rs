@@ -69,7 +69,7 @@ struct Outcome {
     payee: Addr,
 }
 
-/// While the disk is full, callers get the goods from memory.
+/// Callers get the goods once they are saved, or once that has failed, as on a full disk.
 async fn keep(engine: &Engine, outcome: Arc<Outcome>) {
     let is_long = outcome.content.as_ref().is_some_and(|it| it.body.len() > MAX_SHORT_BYTES);
     let mut shown = None;
@@ -81,11 +81,11 @@ async fn keep(engine: &Engine, outcome: Arc<Outcome>) {
             true => engine.store.write(save).await,
             false => engine.store.write_unsynced(save).await,
         };
+        let goods = outcome.content.clone().filter(|_| outcome.problem.is_none());
+        let is_first = shown.replace(engine.callers.hand_over(outcome.id, goods)).is_none();
         let Err(error) = saved else { return };
-        if shown.is_none() {
+        if is_first {
             tracing::warn!("the seller's answer to {} waits to be saved: {error}", outcome.id);
-            let goods = outcome.content.clone().filter(|_| outcome.problem.is_none());
-            shown = Some(engine.callers.hand_over(outcome.id, goods));
         }
         tokio::time::sleep(SAVE_PAUSE).await;
     }

@@ -1,0 +1,64 @@
+//! A tool call that asks for nothing but its result. rmcp spends three tasks on each request, which
+//! is a third of a cheap call, so these go straight to the handler. All else is left to rmcp.
+
+use axum::http::request::Parts;
+use axum::http::{Method, header};
+use axum::response::{IntoResponse, Json, Response};
+use purser_wallet::CardHandle;
+use rmcp::model::{
+    CallToolRequestMethod, JsonObject, JsonRpcError, JsonRpcResponse, JsonRpcVersion2_0,
+    ProtocolVersion, RequestId,
+};
+use serde::Deserialize;
+
+use crate::handler::{Caller, Handler};
+use crate::http::user_agent;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PlainCall {
+    jsonrpc: JsonRpcVersion2_0,
+    id: RequestId,
+    #[serde(rename = "method")]
+    _method: CallToolRequestMethod,
+    params: Parameters,
+}
+
+/// With no `_meta`, it wants no progress and is of a revision with a handshake.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Parameters {
+    name: String,
+    #[serde(default)]
+    arguments: JsonObject,
+}
+
+impl PlainCall {
+    pub fn read(request: &Parts, body: &[u8]) -> Option<Self> {
+        let all = |name: &str| request.headers.get_all(name).into_iter();
+        let is = |name: &str, value: &str| all(name).eq([value]);
+        let has_handshake = |version: &ProtocolVersion| {
+            *version < ProtocolVersion::V_2026_07_28 && is("mcp-protocol-version", version.as_str())
+        };
+        let is_usual = request.method == Method::POST
+            && is(header::CONTENT_TYPE.as_str(), "application/json")
+            && is(header::ACCEPT.as_str(), "application/json, text/event-stream")
+            && ProtocolVersion::KNOWN_VERSIONS.iter().rev().any(has_handshake);
+        let call: Self = is_usual.then(|| serde_json::from_slice(body).ok())??;
+        let agrees = |name: &str, value: &str| all(name).next().is_none() || is(name, value);
+        (agrees("mcp-method", "tools/call") && agrees("mcp-name", &call.params.name))
+            .then_some(call)
+    }
+
+    pub async fn answer(self, handler: &Handler, card: &CardHandle, request: &Parts) -> Response {
+        let Self { jsonrpc, id, params: Parameters { name, arguments }, .. } = self;
+        let caller = Caller { card, user_agent: user_agent(&request.headers), stated_name: None };
+        match handler.call(&caller, &id, &name, arguments).await {
+            Ok(mut result) => {
+                result.result_type = None;
+                Json(JsonRpcResponse { jsonrpc, id, result }).into_response()
+            }
+            Err(error) => Json(JsonRpcError::new(Some(id), error)).into_response(),
+        }
+    }
+}
