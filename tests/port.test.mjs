@@ -65,6 +65,7 @@ test("a call gets the same answer whether or not it takes the short way", async 
     { name: "history", arguments: null },
     { name: "pay", arguments: { to: "nobody" } },
     { name: "no such tool", arguments: {} },
+    ["history", {}],
   ]) {
     const long = await answer(params, "text/event-stream, application/json");
     assert.deepEqual(await answer(params, "application/json, text/event-stream"), long);

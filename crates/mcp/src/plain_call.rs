@@ -10,27 +10,26 @@ use rmcp::model::{
     ProtocolVersion, RequestId,
 };
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::handler::{Caller, Handler};
 use crate::http::user_agent;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 pub(crate) struct PlainCall {
-    jsonrpc: JsonRpcVersion2_0,
     id: RequestId,
-    #[serde(rename = "method")]
-    _method: CallToolRequestMethod,
-    params: Parameters,
+    name: String,
+    arguments: JsonObject,
 }
 
-/// With no `_meta`, it wants no progress and is of a revision with a handshake.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Parameters {
-    name: String,
-    #[serde(default)]
-    arguments: JsonObject,
+struct Message {
+    #[serde(rename = "jsonrpc")]
+    _version: JsonRpcVersion2_0,
+    #[serde(rename = "method")]
+    _method: CallToolRequestMethod,
+    id: RequestId,
+    params: JsonObject,
 }
 
 impl PlainCall {
@@ -44,19 +43,27 @@ impl PlainCall {
             && is(header::CONTENT_TYPE.as_str(), "application/json")
             && is(header::ACCEPT.as_str(), "application/json, text/event-stream")
             && ProtocolVersion::KNOWN_VERSIONS.iter().rev().any(has_handshake);
-        let call: Self = is_usual.then(|| serde_json::from_slice(body).ok())??;
+        // Serde would take an array for a struct.
+        let Message { id, mut params, .. } =
+            (is_usual && body.starts_with(b"{")).then(|| serde_json::from_slice(body).ok())??;
+        let (Value::String(name), Value::Object(arguments)) =
+            (params.remove("name")?, params.remove("arguments").unwrap_or_else(|| json!({})))
+        else {
+            return None;
+        };
         let agrees = |name: &str, value: &str| all(name).next().is_none() || is(name, value);
-        (agrees("mcp-method", "tools/call") && agrees("mcp-name", &call.params.name))
-            .then_some(call)
+        // With no `_meta`, it wants no progress and is of a revision with a handshake.
+        (params.is_empty() && agrees("mcp-method", "tools/call") && agrees("mcp-name", &name))
+            .then_some(Self { id, name, arguments })
     }
 
     pub async fn answer(self, handler: &Handler, card: &CardHandle, request: &Parts) -> Response {
-        let Self { jsonrpc, id, params: Parameters { name, arguments }, .. } = self;
+        let Self { id, name, arguments } = self;
         let caller = Caller { card, user_agent: user_agent(&request.headers), stated_name: None };
         match handler.call(&caller, &id, &name, arguments).await {
             Ok(mut result) => {
                 result.result_type = None;
-                Json(JsonRpcResponse { jsonrpc, id, result }).into_response()
+                Json(JsonRpcResponse { jsonrpc: JsonRpcVersion2_0, id, result }).into_response()
             }
             Err(error) => Json(JsonRpcError::new(Some(id), error)).into_response(),
         }
