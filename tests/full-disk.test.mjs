@@ -1,7 +1,7 @@
 // A disk that is really full. The test runs itself again where it may mount a small one.
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
@@ -26,12 +26,16 @@ test("a full disk stops payments, and does not stop a freeze", { skip }, async (
   execFileSync("mount", ["-t", "tmpfs", "-o", `size=${DISK_MIB}m,mode=700`, "tmpfs", disk]);
   const { wallet, chain, issue, connect } = await startWorld(t, { home: disk });
   const [{ id, token, agent }, payee] = [await issue(weekly("10")), newAddress()];
+  const other = await issue(weekly("10"));
   await agent.pay(newAddress(), "1");
   const junk = join(disk, "junk");
   assert.throws(() => writeFileSync(junk, Buffer.alloc(DISK_MIB << 20)), /ENOSPC/);
 
   assertHas(await agent.pay(payee, "1"), { code: "unavailable", message: /disk is full/ });
   assertHas(await wallet.run(["card", "freeze", id]), { status: "frozen" });
+  assertHas(await other.agent.pay(payee, "1"), { code: "unavailable", message: /disk is full/ });
+  assert.throws(() => appendFileSync(junk, Buffer.alloc(DISK_MIB << 20)), /ENOSPC/);
+  assertHas(await wallet.run(["card", "freeze", other.id]), { status: "frozen" });
   await wallet.stop();
   rmSync(junk);
   await wallet.start();

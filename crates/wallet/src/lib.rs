@@ -118,6 +118,7 @@ impl Wallet {
     /// Stops, and returns once the database is closed.
     pub async fn close(self) {
         self.0.stop.cancel();
+        self.0.unsaved.queue(&self.0);
         self.0.store.close().await;
     }
 }

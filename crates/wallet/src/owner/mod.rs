@@ -77,14 +77,13 @@ impl Owner {
                 | Command::RevokeAll
         )
         .then(|| command.clone());
-        Ok(match (self.dispatch(command, surface).await, stop) {
-            (Err(Error::NotSaved(_) | Error::Database(_)), Some(stop))
-                if self.0.store.use_reserve() =>
-            {
-                self.dispatch(stop, surface).await?
-            }
-            (outcome, _) => outcome?,
-        })
+        let mut outcome = self.dispatch(command, surface).await;
+        while let (Err(Error::NotSaved(_) | Error::Database(_)), Some(stop)) = (&outcome, &stop)
+            && self.0.store.reserve.free_some()
+        {
+            outcome = self.dispatch(stop.clone(), surface).await;
+        }
+        Ok(outcome?)
     }
 
     fn loosens(&self, command: &Command) -> Result<bool> {

@@ -41,6 +41,7 @@ pub(super) fn view(db: &Connection, engine: &Engine) -> Result<WalletStatus> {
     let balance = risk.balance;
     let held = Tally::load(db, WALLET)?.held + Card::total_set_aside(db)?;
     let mut problems = Vec::from_iter(engine.backup_problem.lock().clone());
+    problems.extend(engine.unsaved.problem());
     problems.extend(engine.visa.problem.lock().clone());
     for link in &engine.links {
         let Problems { chain, chores } = link.problems.lock().clone();

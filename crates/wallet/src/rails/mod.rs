@@ -101,6 +101,12 @@ pub(crate) fn admit(
     payment: &mut Payment,
     cost: Cost,
 ) -> Result<bool> {
+    // Payments must not take the room that a stop needs, nor buy more that cannot be kept.
+    let cannot_keep = payment.kind == PaymentKind::Fetch && !engine.unsaved.is_empty();
+    if cannot_keep || !engine.store.reserve.make_whole() {
+        let message = "The wallet's disk is full, so nothing was paid. Ask the owner to make room.";
+        return Err(Error::refused(Code::Unavailable, message));
+    }
     payment.fee = cost.fee;
     match case.judge(payment, cost)? {
         Decision::Allow => Ok(true),

@@ -32,6 +32,7 @@ use rusqlite::{Connection, OpenFlags};
 use tokio::sync::watch;
 
 use self::queue::Queue;
+use self::reserve::Reserve;
 pub(crate) use self::sql::{Json, Named, Query};
 pub(crate) use self::writer::Tx;
 use self::writer::{Commit, Listeners, Write, Writer};
@@ -41,6 +42,7 @@ pub(crate) const DATABASE: &str = "wallet.sqlite";
 const CACHED_STATEMENTS: usize = 128;
 
 pub(crate) struct Store {
+    pub reserve: Reserve,
     path: PathBuf,
     writing: Arc<Writing>,
     /// Closes when the writer's thread has ended.
@@ -77,7 +79,7 @@ impl Store {
     ) -> Result<Self, OpenError> {
         let mut db = connect(path, OpenFlags::default()).map_err(Error::from)?;
         schema::migrate(&mut db)?;
-        reserve::keep(path);
+
         let (changes, on_payment_change) = (watch::Sender::new(()), Box::new(on_payment_change));
         let writing = Arc::new(Writing {
             writer: Mutex::new(Some(Writer::new(db))),
@@ -89,7 +91,8 @@ impl Store {
             shared.run();
             drop(alive);
         })?;
-        Ok(Self { path: path.to_owned(), writing, running, readers: Mutex::default() })
+        let reserve = Reserve::beside(path);
+        Ok(Self { reserve, path: path.to_owned(), writing, running, readers: Mutex::default() })
     }
 
     /// Reads one snapshot on the calling thread, so it is for indexed look-ups only.
@@ -174,11 +177,6 @@ impl Store {
         write: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
     ) {
         self.writing.queue.push_lazy(Write::new(write).0);
-    }
-
-    /// Frees the space that was kept for stopping cards, until the next start. Gives whether it was.
-    pub fn use_reserve(&self) -> bool {
-        reserve::release(&self.path)
     }
 
     pub fn changes(&self) -> watch::Receiver<()> {

@@ -1,30 +1,55 @@
 //! Disk space that is kept for stopping cards when there is no other.
 
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use alloy::primitives::FixedBytes;
 
 /// Enough for a commit that rewrites thousands of cards.
-const BYTES: usize = 1 << 20;
+const BYTES: u64 = 1 << 20;
+/// Another program may take what is freed, so each stop frees only some.
+const SLICE_BYTES: u64 = BYTES / 8;
+const PAGE_BYTES: usize = 4_096;
 
-fn path(database: &Path) -> PathBuf {
-    database.with_file_name("reserve")
+pub(crate) struct Reserve {
+    path: PathBuf,
+    is_whole: AtomicBool,
 }
 
-/// On a disk that is full already there is nothing to keep.
-pub(super) fn keep(database: &Path) {
-    if path(database).metadata().is_ok_and(|file| file.len() == BYTES as u64) {
-        return;
+impl Reserve {
+    pub(super) fn beside(database: &Path) -> Self {
+        let reserve = Self { path: database.with_file_name("reserve"), is_whole: false.into() };
+        reserve.make_whole();
+        reserve
     }
-    // Random, so that a disk which compresses keeps its whole size.
-    let mut filling = vec![0; BYTES];
-    filling.as_chunks_mut().0.iter_mut().for_each(|page| *page = FixedBytes::<4_096>::random().0);
-    if std::fs::write(path(database), filling).is_err() {
-        release(database);
-    }
-}
 
-/// Gives whether there was any.
-pub(super) fn release(database: &Path) -> bool {
-    std::fs::remove_file(path(database)).is_ok()
+    /// False while the disk has no room for that.
+    pub fn make_whole(&self) -> bool {
+        if !self.is_whole.load(Ordering::Relaxed) {
+            self.is_whole.store(self.fill().is_ok(), Ordering::Relaxed);
+        }
+        self.is_whole.load(Ordering::Relaxed)
+    }
+
+    /// False once nothing is left.
+    pub fn free_some(&self) -> bool {
+        self.is_whole.store(false, Ordering::Relaxed);
+        let Ok((file, length)) = self.open() else { return false };
+        length > 0 && file.set_len(length.saturating_sub(SLICE_BYTES)).is_ok()
+    }
+
+    fn fill(&self) -> io::Result<()> {
+        let (mut file, length) = self.open()?;
+        let mut pages = (length..BYTES).step_by(PAGE_BYTES);
+        // Random, so that a disk which compresses keeps its whole size.
+        let filled = pages.try_for_each(|_| file.write_all(&FixedBytes::<PAGE_BYTES>::random().0));
+        filled.inspect_err(|_| _ = file.set_len(length))
+    }
+
+    fn open(&self) -> io::Result<(File, u64)> {
+        let mut file = File::options().create(true).write(true).truncate(false).open(&self.path)?;
+        io::Seek::seek(&mut file, io::SeekFrom::End(0)).map(|length| (file, length))
+    }
 }

@@ -65,6 +65,10 @@ async fn goods_that_cannot_be_saved_still_reach_the_agent_and_are_saved_later() 
     has(&answer, json!({ "delivered": true, "http_status": 200 }));
     assert!(answer["content"].is_string(), "{answer}");
 
+    world.until_problem("Bought content is not saved").await;
+    let ping = json!({ "url": world.front.url.join("seller/ping").unwrap() });
+    has(&card.call("paid_fetch", ping, json!({})).await, json!({ "code": "unavailable" }));
+
     world.database().execute_batch("DROP TRIGGER full").unwrap();
     until("the content to be saved", async || {
         world.ledger().await.iter().any(|row| row["delivered"] == true)

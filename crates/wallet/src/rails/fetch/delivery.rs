@@ -3,19 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use purser_core::{Addr, Code, Host, PaymentId, Refusal, UnixTime};
+use purser_core::{Host, PaymentId, Refusal};
 use purser_x402::{Credentials, Response};
 
 use super::Purchase;
+use super::outcome::{Outcome, keep};
 use crate::Result;
 use crate::engine::Engine;
 use crate::store::contents::Content;
-use crate::store::payments::{Delivery, Payment};
-use crate::store::{Tx, sellers};
 
-/// More would hold up other calls while it is written.
-const MAX_SHORT_BYTES: usize = 64 * 1024;
-const SAVE_PAUSE: Duration = Duration::from_secs(2);
 const RESEND_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
 pub(crate) async fn deliver(
@@ -58,54 +54,6 @@ pub(crate) async fn deliver(
     };
     keep(engine, Arc::new(outcome)).await;
     Ok(())
-}
-
-struct Outcome {
-    id: PaymentId,
-    content: Option<Arc<Content>>,
-    problem: Option<String>,
-    is_sellers_fault: bool,
-    host: Host,
-    payee: Addr,
-}
-
-/// Callers get the goods once they are saved, or once that has failed, as on a full disk.
-async fn keep(engine: &Engine, outcome: Arc<Outcome>) {
-    let is_long = outcome.content.as_ref().is_some_and(|it| it.body.len() > MAX_SHORT_BYTES);
-    let mut shown = None;
-    loop {
-        let (outcome, again, now) = (&outcome, Arc::clone(&outcome), engine.now());
-        let save = move |tx: &Tx<'_>| again.save(tx, now);
-        // The agent need not wait for the disk: marking the call answered syncs this moments later.
-        let saved = match is_long {
-            true => engine.store.write(save).await,
-            false => engine.store.write_unsynced(save).await,
-        };
-        let goods = outcome.content.clone().filter(|_| outcome.problem.is_none());
-        let is_first = shown.replace(engine.callers.hand_over(outcome.id, goods)).is_none();
-        let Err(error) = saved else { return };
-        if is_first {
-            tracing::warn!("the seller's answer to {} waits to be saved: {error}", outcome.id);
-        }
-        tokio::time::sleep(SAVE_PAUSE).await;
-    }
-}
-
-impl Outcome {
-    fn save(&self, tx: &Tx<'_>, now: UnixTime) -> Result<()> {
-        self.content.as_ref().map_or(Ok(()), |content| content.save(tx, self.id))?;
-        match self.problem {
-            None => sellers::record_delivery(tx, &self.host, self.payee)?,
-            Some(_) if self.is_sellers_fault => sellers::record_failure(tx, &self.host, now)?,
-            Some(_) => {}
-        }
-        let mut payment = Payment::load(tx, self.id)?;
-        payment.detail.delivery =
-            Some(if self.problem.is_none() { Delivery::Delivered } else { Delivery::NotDelivered });
-        payment.detail.problem =
-            self.problem.clone().map(|problem| Refusal::new(Code::Unavailable, problem));
-        payment.save_detail(tx)
-    }
 }
 
 /// Every resend carries the same signature, which can settle only once.

@@ -3,6 +3,7 @@
 mod delivery;
 mod gate;
 mod offers;
+mod outcome;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use purser_x402::{Challenge, Credentials, Method, Offer, Request};
 pub(crate) use self::delivery::deliver;
 pub(crate) use self::gate::Gate;
 pub(crate) use self::offers::{Choice, choose};
+pub(crate) use self::outcome::Unsaved;
 use super::{Signer, admit, carry, float, reserved};
 use crate::case::{Case, Cost};
 use crate::engine::Engine;
