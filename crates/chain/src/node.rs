@@ -163,8 +163,8 @@ impl Node {
         self.call(self.usdc, contracts::balanceOfCall { holder }, at).await.map(atoms)
     }
 
-    pub async fn account_code(&self, account: Address) -> Result<AccountCode, Error> {
-        let code: Bytes = self.request("eth_getCode", (account, BlockTag::Latest)).await?;
+    pub async fn account_code(&self, account: Address, at: BlockTag) -> Result<AccountCode, Error> {
+        let code: Bytes = self.request("eth_getCode", (account, at)).await?;
         Ok(match code.strip_prefix(&EIP7702_DELEGATION_DESIGNATOR) {
             _ if code.is_empty() => AccountCode::None,
             Some(implementation) if implementation == contracts::STATELESS_DELEGATOR.as_slice() => {
@@ -174,9 +174,8 @@ impl Node {
         })
     }
 
-    pub async fn transaction_count(&self, account: Address) -> Result<u64, Error> {
-        let count: U64 =
-            self.request("eth_getTransactionCount", (account, BlockTag::Latest)).await?;
+    pub async fn transaction_count(&self, account: Address, at: BlockTag) -> Result<u64, Error> {
+        let count: U64 = self.request("eth_getTransactionCount", (account, at)).await?;
         Ok(count.to())
     }
 

@@ -56,7 +56,7 @@ impl Node {
         digest: B256,
         signature: Bytes,
     ) -> Result<Option<Bytes>, Error> {
-        if self.account_code(signer).await? == AccountCode::None {
+        if self.account_code(signer, BlockTag::Latest).await? == AccountCode::None {
             let parsed = Signature::from_raw(&signature).ok().map(Signature::normalized_s);
             let is_signers = |parsed: &Signature| {
                 parsed.recover_address_from_prehash(&digest).ok() == Some(signer)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use purser_chain::AccountCode;
+use purser_chain::{AccountCode, BlockTag};
 use purser_core::{Code, PaymentKind};
 
 use super::{Errand, Pending, is_under_way};
@@ -27,7 +27,8 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
     if under_way && !account.upgraded {
         return Ok(true);
     }
-    let upgraded = link.node.account_code(engine.account()).await? == AccountCode::Delegator;
+    let upgraded =
+        link.node.account_code(engine.account(), BlockTag::Latest).await? == AccountCode::Delegator;
     if upgraded != account.upgraded {
         let note = move |account: &mut Account| account.upgraded = upgraded;
         engine.write(move |tx, _| Account::update(tx, &account.network, note)).await?;
@@ -36,7 +37,7 @@ pub(super) async fn run(engine: &Arc<Engine>, link: &Arc<Link>) -> Result<Pendin
     if upgraded || under_way {
         return Ok(!upgraded);
     }
-    if link.node.transaction_count(engine.account()).await? != upgrade.nonce {
+    if link.node.transaction_count(engine.account(), BlockTag::Latest).await? != upgrade.nonce {
         let message =
             "A transaction of the account has voided its upgrade. Issuing a card signs a new one.";
         return Err(Error::refused(Code::PassphraseRequired, message));

@@ -53,11 +53,14 @@ impl Batch {
     pub async fn read(engine: &Engine, link: &Arc<Link>) -> Result<Self> {
         let account = engine.account();
         link.verified().await?;
-        let (chain, fee_collector, code, account_nonce) = tokio::try_join!(
-            Snapshot::at(engine, link, BlockTag::Latest),
-            async { Ok(fee_collector(link).await) },
-            async { Ok(link.node.account_code(account).await?) },
-            async { Ok(link.node.transaction_count(account).await?) },
+        let chain = Snapshot::at(engine, link, BlockTag::Latest).await?;
+        // At one block: no code from before an upgrade, with the count from after it, would sign a
+        // void upgrade in place of the one that a reorg needs again.
+        let at = chain.block.number.into();
+        let (fee_collector, code, account_nonce) = tokio::try_join!(
+            async { Ok::<_, purser_chain::Error>(fee_collector(link).await) },
+            link.node.account_code(account, at),
+            link.node.transaction_count(account, at),
         )?;
         let Nonces { card: nonce, guardian: guardian_nonce } = chain.nonces;
         Ok(Self {

@@ -91,7 +91,7 @@ pub(crate) async fn recover(
         confirm::confirm(engine, &prompt.prompt_id, Some(passphrase)).await?;
         for link in &engine.links {
             let name = link.name();
-            notes.push(match link.node.account_code(engine.account()).await? {
+            notes.push(match link.node.account_code(engine.account(), BlockTag::Latest).await? {
                 AccountCode::Delegator => format!("All old cards and keys on {name} are being ended."),
                 _ => format!(
                     "The account is not set up on {name}, so nothing could be ended there. If the old machine had cards for it, issue a card and then reset, with little in the account."

@@ -279,7 +279,7 @@ async fn networks_in_use(account: Address, notes: &mut Vec<String>) -> Vec<Netwo
         let look = async {
             let node = Node::new(&network)?;
             let (code, balance) = tokio::try_join!(
-                node.account_code(account),
+                node.account_code(account, BlockTag::Latest),
                 node.usdc_balance(account, BlockTag::Latest)
             )?;
             Ok::<_, purser_chain::Error>(code == AccountCode::Delegator || !balance.is_zero())

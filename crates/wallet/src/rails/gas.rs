@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use alloy::primitives::utils::format_ether;
 use parking_lot::Mutex;
-use purser_chain::{GasPrice, Key, Transaction, U256};
+use purser_chain::{BlockTag, GasPrice, Key, Transaction, U256};
 use purser_core::{Code, UnixTime};
 
 use crate::engine::Engine;
@@ -118,7 +118,7 @@ pub(super) async fn submit(
     while link.clock.now() < deadline && is_wanted() {
         let Ok(mut mined) = link
             .node
-            .transaction_count(key.address())
+            .transaction_count(key.address(), BlockTag::Latest)
             .await
             .inspect_err(|error| failure = Some(error.clone()))
         else {
@@ -142,7 +142,8 @@ pub(super) async fn submit(
             }
             looks += 1;
             tokio::time::sleep(pause).await;
-            mined = link.node.transaction_count(key.address()).await.unwrap_or(mined);
+            mined =
+                link.node.transaction_count(key.address(), BlockTag::Latest).await.unwrap_or(mined);
         }
         link.gas.free_nonce(nonce, mined);
         if is_out {
@@ -162,7 +163,7 @@ pub(crate) async fn hand_over(engine: &Arc<Engine>, link: &Link, old: Key) -> Re
     let (limit, price, nonce) = tokio::try_join!(
         link.node.gas_limit(old.address(), &tx),
         link.node.gas_price(),
-        link.node.transaction_count(old.address())
+        link.node.transaction_count(old.address(), BlockTag::Latest)
     )?;
     // Rollups add a fee for data, which no gas price shows.
     tx.value = balance.saturating_sub(price.cost_of(limit) * U256::from(2));
@@ -171,7 +172,12 @@ pub(crate) async fn hand_over(engine: &Arc<Engine>, link: &Link, old: Key) -> Re
     }
     link.node.broadcast(tx.signed(&old, link.network.chain_id, nonce, limit, price)).await?;
     let mined = async {
-        while link.node.transaction_count(old.address()).await.is_ok_and(|count| count <= nonce) {
+        while link
+            .node
+            .transaction_count(old.address(), BlockTag::Latest)
+            .await
+            .is_ok_and(|count| count <= nonce)
+        {
             tokio::time::sleep(link.network.poll_interval).await;
         }
     };
