@@ -208,6 +208,12 @@ const SECTIONS = {
     printRatio("`card` a second, 16 connections", rates.toReversed(), "perSecond", {
       atLeast: 0.67,
     });
+
+    // `card` lists the last five payments, which an empty wallet is spared.
+    await empty.lengthenLedger(5);
+    startTable("The same, beside a short ledger", [`${options.history} rows`, "Six rows", "Ratio"]);
+    const again = await compare([full.subject(card), empty.subject(card)], SIXTEEN);
+    printRatio("`card` a second, 16 connections", again, "perSecond", { atLeast: 0.67 });
   },
 
   async queries(scope) {
